@@ -32,10 +32,12 @@ def in_terminal(command):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(ours, (40, 100))
 
+    unread = bytearray()
+
     def wait(text):
-        seen = b""
-        while text not in seen:
-            seen = seen[-100:] + os.read(ours, 65536)
+        while text not in unread:
+            unread[:] = unread[-100:] + os.read(ours, 65536)
+        del unread[: unread.index(text) + len(text)]
 
     with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs) as child:
         os.close(theirs)
