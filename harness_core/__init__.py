@@ -1,7 +1,12 @@
 """The kernel of harness. Plugins and programs import from here, `harness_core.wire` and `harness_core.testing`."""
 
 from harness_core.approval import Action, Approver, Decision, Effect, Pending, Verdict
-from harness_core.calls import store_images
+from harness_core.config.loader import Owned, Plugin, Plugins
+from harness_core.config.options import CoreSettings, Flag, Harmless, NotRemembered, PluginSettings
+from harness_core.config.settings import Config
+from harness_core.config.userdata import read_versioned, write_private, write_versioned
+from harness_core.engine.calls import store_images
+from harness_core.engine.lifecycle import PromptInput, prompt_parts
 from harness_core.entries import (
     Again,
     ApprovalAnswered,
@@ -64,21 +69,16 @@ from harness_core.extensions import (
 )
 from harness_core.harness import Harness, result_of
 from harness_core.hooks import hookimpl, hookspec
-from harness_core.lifecycle import PromptInput, prompt_parts
-from harness_core.loader import Owned, Plugin, Plugins
 from harness_core.log import Branch, Log, notice_message
 from harness_core.messages import Content, Image, Message, Part, Reasoning, Text, ToolCall, Usage, VendorBlock
 from harness_core.model import Completion, Discovered, Failure, Model, ModelAdapter, ModelError, ModelRequest, ModelSpec
-from harness_core.options import CoreSettings, Flag, Harmless, NotRemembered, PluginSettings
 from harness_core.redact import MASK, SECRET_NAME, Redactor, without_password
 from harness_core.run import Child, Run
-from harness_core.sessions import load_log, open_store
-from harness_core.settings import Config
-from harness_core.sqlite import SQLiteStore
-from harness_core.store import Blobs, Lease, Mail, Record, SessionInfo, Store
+from harness_core.storage.sessions import load_log, open_store
+from harness_core.storage.sqlite import SQLiteStore
+from harness_core.storage.store import Blobs, Lease, Mail, Record, SessionInfo, Store
 from harness_core.terminal import printable
 from harness_core.tools import Call, Pause, Tool, ToolResult, Toolset, in_thread, tool
-from harness_core.userdata import read_versioned, write_private, write_versioned
 from harness_core.view import View, check_pairing, estimate_tokens
 
 __all__ = [

@@ -15,12 +15,12 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from harness_core import manage
+from harness_core.config.loader import Plugins
+from harness_core.config.options import CoreSettings, Flag
+from harness_core.config.settings import Config, Typed, holds, merged, nested
 from harness_core.errors import HarnessError, PluginError, UsageError, explain
 from harness_core.extensions import Command
-from harness_core.loader import Plugins
-from harness_core.options import CoreSettings, Flag
 from harness_core.redact import Redactor
-from harness_core.settings import Config, Typed, holds, merged, nested
 from harness_core.terminal import printable
 
 SETTING = "setting:"

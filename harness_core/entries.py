@@ -10,7 +10,7 @@ from harness_core.approval import Action, Decision, Pending
 from harness_core.errors import StoreError
 from harness_core.events import Event, adapter_for
 from harness_core.messages import Content, Message, Part, Usage, text_of
-from harness_core.store import Record
+from harness_core.storage.store import Record
 
 _CLASSES: "dict[str, type[Entry]]" = {}
 _KEPT_BESIDE_THE_DATA = {"session", "id", "parent", "time"}

@@ -16,7 +16,7 @@ from harness_core.events import Event
 from harness_core.log import Log
 from harness_core.messages import Message
 from harness_core.model import Completion, ModelRequest
-from harness_core.store import Store
+from harness_core.storage.store import Store
 from harness_core.tools import Call, Pause, ToolResult
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ class SlashContext:
     async def log(self) -> Log:
         """The session's log, which is empty before its first prompt."""
         try:
-            return await self.harness.log(self.session)
+            return await self.harness.live_log(self.session)
         except UnknownSession:
             return Log(self.session)
 

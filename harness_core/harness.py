@@ -6,37 +6,35 @@ import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from harness_core import decisions, sessions
 from harness_core.approval import Answer, Approver, Pending
-from harness_core.assembly import Assembly, program_tools
-from harness_core.calls import close_calls, store_images
-from harness_core.channel import Channel
-from harness_core.context import Briefing
-from harness_core.decisions import Approvals, Denials, collect_decisions
-from harness_core.entries import Configured, Prompt, Stopped
+from harness_core.config.loader import Plugins
+from harness_core.config.settings import Config
+from harness_core.config.setup import restored_settings
+from harness_core.engine import decisions
+from harness_core.engine.assembly import program_tools
+from harness_core.engine.calls import close_calls, store_images
+from harness_core.engine.channel import Channel
+from harness_core.engine.decisions import Approvals, Denials, collect_decisions
+from harness_core.engine.journal import CANCEL, read_log
+from harness_core.engine.lifecycle import PromptInput, Start, prompt_parts, release_session, take_session
+from harness_core.engine.models import Models
+from harness_core.engine.runs import Runs
+from harness_core.entries import CallStarted, Configured, Prompt, Reply, Stopped
 from harness_core.errors import SessionBusy, UsageError
 from harness_core.events import Event, Result
-from harness_core.journal import CANCEL, read_log
-from harness_core.lifecycle import PromptInput, Start, drive, prompt_parts, release_session, take_session
-from harness_core.loader import Plugins
 from harness_core.log import Log
 from harness_core.model import Model
-from harness_core.models import Models
 from harness_core.output import parse_output
 from harness_core.redact import URL_PASSWORD, Redactor
 from harness_core.run import Agent, Run
-from harness_core.settings import Config
-from harness_core.setup import restored_settings
-from harness_core.sqlite import SQLiteStore
-from harness_core.store import Blobs, Store
+from harness_core.storage import sessions
+from harness_core.storage.sqlite import SQLiteStore
+from harness_core.storage.store import Blobs, Store
 from harness_core.view import TokenCounter, estimate_tokens
-
-RECENT_LOGS = 4
-"""Sessions kept in memory after a run, so that the next turn reads only what is new."""
 
 
 class Harness:
@@ -78,13 +76,13 @@ class Harness:
         passwords = [found[2] for url in (core.base_url, core.store) if (found := URL_PASSWORD.search(url or ""))]
         for secret in self.config.secrets + passwords:
             self.redactor.add(secret)
-        self.running: dict[str, Run] = {}
-        self.recent_logs: dict[str, Log] = {}
-        self.last_briefing = Briefing()
-        self._tools = program_tools(tools)
+        self.inner = Runs(self.plugins, program_tools(tools))
+        """The kernel's own. It is not for programs or plugins."""
+        self.running: Mapping[str, Run] = self.inner.running
+        """The runs that are going in this harness, by session."""
         self._lazy = lazy
         if not lazy:
-            _ = self.assembly  # So that a bad tool is reported here, and not by the first run.
+            self.inner.assemble()  # So that a bad tool is reported here, and not by the first run.
         # One in memory is kept from entry to entry, or a second `run_sync` would find it empty.
         self._kept_store = SQLiteStore(core.store) if core.store == ":memory:" else store
         self._resources: AsyncExitStack | None = None
@@ -99,7 +97,7 @@ class Harness:
             if not isinstance(store := location, Store):
                 store = await sessions.open_store(Plugins(config, finder.get("plugins", ()), lenient=True), store)
                 stack.push_async_callback(store.aclose)
-            setup = (await sessions.load_log(store, session)).last(Configured, every_branch=True)
+            setup = await sessions.last_setup(store, session)
         return cls(**{"workspace": setup.workspace if setup else ".", **arguments, "store": location}, restored=setup)
 
     async def __aenter__(self) -> Self:
@@ -121,7 +119,7 @@ class Harness:
                         raise
                     except Exception as error:
                         self.plugins.fail(plugin, error)
-                        vars(self).pop("assembly", None)
+                        self.inner.assembly = None
             if self.config.core.model and not self._lazy:
                 await self.models.connect(self.agent.model)
             self._resources = stack.pop_all()
@@ -129,7 +127,7 @@ class Harness:
 
     async def __aexit__(self, *_: object) -> None:
         for run in list(self.running.values()):
-            await self._abandon(run)
+            await self.inner.abandon(run)
         resources, self._resources = self._resources, None
         if resources:
             await resources.aclose()
@@ -192,7 +190,7 @@ class Harness:
         """Send a message that lands before the session's next model call, in whichever process runs it."""
         await asyncio.sleep(0)  # A run whose task was only just made gets to start.
         if run := self.running.get(session):
-            await run.begun.wait()
+            await run.inner.begun.wait()
         await self.store.info(session)
         parts = await store_images(Blobs(self.store, session), prompt_parts(prompt))
         await decisions.post(self.store, self.redactor, session, Prompt(parts, steering=True))
@@ -230,10 +228,27 @@ class Harness:
         """A session as it stands. A `known` log is brought up to date, which reads only what is new."""
         return await (read_log(self.store, session, known) if known else sessions.load_log(self.store, session))
 
-    async def result(self, log: Log, after: int = 0) -> Result:
-        """The result of the run that a log ends with, such as one in another process. It began after `after`."""
-        stopped = log.last(Stopped)
-        result = log.result(stopped if stopped and stopped.id > after else Stopped("cancelled"), after)
+    async def live_log(self, session: str) -> Log:
+        """The log that this harness's runs of the session add to. It reads only what is new, and goes on changing."""
+        if (run := self.running.get(session)) and run.inner.begun.is_set():
+            return run.log
+        await self.store.info(session)
+        log = await read_log(self.store, session, self.inner.take_log(session))
+        self.inner.keep_log(log)
+        return log
+
+    async def result(self, log: Log, after: int | None = None) -> Result:
+        """The result of a log's last run, or of all that came `after` an entry.
+
+        If that run has not ended, `stop` is "running", or after a crash, "interrupted".
+        """
+        worked = max([entry.id for kind in (Prompt, Reply, CallStarted) if (entry := log.last(kind))], default=0)
+        stops = list(log.entries(Stopped))
+        if stops and stops[-1].id > max(worked, after or 0):
+            stopped = stops.pop()
+        else:
+            stopped = Stopped("running" if (await self.store.info(log.session)).running else "interrupted")
+        result = log.result(stopped, (stops[-1].id if stops else 0) if after is None else after)
         if result.stop != "done":
             result.pending = await self.pending(log)
         elif self.agent.output is not None:
@@ -271,70 +286,16 @@ class Harness:
         answer: Any = self.approver(request) if self.approver else None
         return await answer if inspect.isawaitable(answer) else answer  # type: ignore[no-any-return]
 
-    # The rest is the kernel's own.
-
-    @cached_property
-    def assembly(self) -> Assembly:
-        return Assembly(self.plugins, self._tools)
-
     def _new_run(self, session: str, model: str | Model | None, output: Any, channel: Channel | None) -> Run:
         if not self._resources:
             raise UsageError("Enter the harness first (`async with Harness(...) as harness`), or use `run_sync`.")
         agent = replace(self.agent, model=model or self.agent.model, output=output or self.agent.output)
         return Run(self, sessions.check_session_id(session), agent, channel=channel)
 
-    async def _stream(
+    def _stream(
         self, session: str, start: Start, model: str | Model | None, output: Any
     ) -> AsyncGenerator[Event, None]:
-        if session in self.running:
-            # A stream that was left with `break` is closed by the event loop a moment later.
-            await asyncio.sleep(0.01)
-            if (previous := self.running.get(session)) and previous.stopping and previous.task:
-                await asyncio.wait([previous.task])
-        channel = Channel()
-        run = self._new_run(session, model, output, channel)
-        task = self._launch(run, start)
-        task.add_done_callback(lambda _: channel.close())
-        try:
-            while await channel.more():
-                while channel.events:
-                    yield channel.events.popleft()
-            task.result()
-        finally:
-            channel.close()
-            await self._abandon(run)
-
-    async def complete_run(self, run: Run, start: Start) -> Result:
-        try:
-            return await asyncio.shield(self._launch(run, start))
-        finally:
-            await self._abandon(run)
-
-    def _launch(self, run: Run, start: Start) -> "asyncio.Task[Result]":
-        """A run has a task of its own, so that it can put its log in order whatever its caller does."""
-        if run.session in self.running:
-            raise SessionBusy(f"Session {run.session!r} is busy: another run holds it.")
-
-        async def registered() -> Result:
-            try:
-                return await drive(run, start)
-            finally:
-                del self.running[run.session]
-
-        self.running[run.session] = run
-        run.task = asyncio.create_task(registered(), name=f"harness run {run.session}")
-        return run.task
-
-    async def _abandon(self, run: Run) -> None:
-        if run.task and not run.task.done():
-            cause = run.parent.stopping if run.parent else None
-            run.stop(cause.reason if cause else "cancelled", now=True)
-            await asyncio.wait([run.task])
-
-    def keep_log(self, log: Log) -> None:
-        self.recent_logs[log.session] = log
-        if len(self.recent_logs) > RECENT_LOGS:
-            del self.recent_logs[next(iter(self.recent_logs))]
+        return self.inner.stream(session, start, partial(self._new_run, session, model, output))
 
 
 async def result_of(events: AsyncGenerator[Event, None]) -> Result:

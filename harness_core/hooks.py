@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
+from harness_core.config.settings import Config
 from harness_core.extensions import (
     ApprovalPolicy,
     Command,
@@ -25,11 +26,10 @@ from harness_core.extensions import (
     StoreOpener,
 )
 from harness_core.model import ModelAdapter
-from harness_core.settings import Config
 from harness_core.tools import Tool, Toolset
 
 if TYPE_CHECKING:
-    from harness_core.loader import Plugins
+    from harness_core.config.loader import Plugins
 
 hookspec = pluggy.HookspecMarker("harness")
 hookimpl = pluggy.HookimplMarker("harness")

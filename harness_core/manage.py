@@ -7,15 +7,15 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from harness_core.context import Briefing, brief, briefing_tokens
+from harness_core.config.loader import Plugin, Plugins
+from harness_core.config.settings import SWITCHES_FILE, SWITCHES_FORMAT, WORKSPACE_FILE
+from harness_core.config.userdata import read_versioned, write_versioned
+from harness_core.engine.context import Briefing, brief, briefing_tokens
 from harness_core.errors import UsageError, explain, suggest
 from harness_core.extensions import Command, SlashCommand
 from harness_core.harness import Harness
-from harness_core.loader import Plugin, Plugins
 from harness_core.redact import Redactor
-from harness_core.settings import SWITCHES_FILE, SWITCHES_FORMAT, WORKSPACE_FILE
 from harness_core.terminal import printable
-from harness_core.userdata import read_versioned, write_versioned
 from harness_core.view import estimate_tokens
 
 
@@ -25,7 +25,7 @@ async def _briefing(args: Namespace) -> tuple[Plugins, Briefing]:
         harness = Harness(workspace=args.workspace or ".", settings=args.settings, store=":memory:", lazy=True)
         async with harness, harness.open("plugins", create=True) as run:
             await brief(run)
-            return harness.plugins, run.briefing
+            return harness.plugins, run.inner.briefing
     except Exception as error:  # The list is most wanted when something is broken.
         args.plugins.config.warnings.append(explain(error))
         return args.plugins, Briefing()

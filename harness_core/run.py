@@ -3,18 +3,19 @@
 import asyncio
 import secrets
 import threading
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from harness_core import calls
-from harness_core.assembly import program_tools
-from harness_core.channel import Channel
-from harness_core.context import Briefing, brief
+from harness_core.config.loader import Owned
+from harness_core.engine import calls
+from harness_core.engine.assembly import program_tools
+from harness_core.engine.channel import Channel
+from harness_core.engine.context import brief
+from harness_core.engine.inner import InnerRun
+from harness_core.engine.lifecycle import PromptInput, Start, prompt_parts
+from harness_core.engine.requests import new_request, side_call
 from harness_core.entries import (
     Branched,
     CallFinished,
@@ -22,20 +23,14 @@ from harness_core.entries import (
     Entry,
     Notice,
     Stopped,
-    UsageReported,
 )
-from harness_core.errors import Stop, StoreError, UsageError, explain, suggest
-from harness_core.events import Alert, CallOutput, CallRequested, Event, Result, RunFinished
-from harness_core.fitting import Fitter
-from harness_core.journal import Journal
-from harness_core.lifecycle import PromptInput, Start, prompt_parts
-from harness_core.loader import Owned
+from harness_core.errors import UsageError, suggest
+from harness_core.events import CallOutput, CallRequested, Event, Result, RunFinished
 from harness_core.log import Log
 from harness_core.messages import Message, Usage
 from harness_core.model import Completion, Model
-from harness_core.requests import new_request, side_call
-from harness_core.store import Blobs
-from harness_core.tools import Tool, Toolset
+from harness_core.storage.store import Blobs
+from harness_core.tools import Tool
 from harness_core.view import View, message_tokens
 
 if TYPE_CHECKING:
@@ -87,24 +82,18 @@ class Run:
         self.children: list[Run] = []
         """Those that are running."""
         self.stopping: Stopped | None = None
-
-        # The kernel's own working state.
-        self.journal = Journal(harness.redactor)
-        self.briefing = self.logged_briefing = Briefing()
-        self.offers: list[list[Tool]] | None = None
-        self.fitter = Fitter(self)
-        self.task: asyncio.Task[Result] | None = None
-        self.begun = asyncio.Event()
-        self.interruptible = False
-        self.made: Counter[str] = Counter()
-        self.output: Any = None
-        self._channel: Channel | None = parent._channel if parent else channel
-        self._held_notices: list[Notice] | None = None
+        self.inner: InnerRun = InnerRun(self, parent.inner.channel if parent else channel)
+        """The kernel's own. It is not for plugins."""
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
 
     @property
+    def held(self) -> bool:
+        """Whether the session is only held, through `Harness.open`. Then no front end gets its events."""
+        return self.inner.task is None
+
+    @property
     def log(self) -> Log:
-        return self.journal.log
+        return self.inner.journal.log
 
     @property
     def view(self) -> View:
@@ -113,7 +102,7 @@ class Run:
 
     @property
     def tools(self) -> dict[str, Tool]:
-        return {name: owned.item for name, owned in self.briefing.named.items()}
+        return {name: owned.item for name, owned in self.inner.briefing.named.items()}
 
     @property
     def answer(self) -> str:
@@ -130,8 +119,8 @@ class Run:
         """Log an entry and emit it. It is durable with the next commit, such as that of your tool's result."""
         if threading.get_ident() != self._thread:
             return asyncio.run_coroutine_threadsafe(self._append_on_loop(entry), self._loop).result()
-        entry = self.journal.append(entry)
-        self._publish(entry)
+        entry = self.inner.journal.append(entry)
+        self.inner.publish(entry)
         return entry
 
     async def _append_on_loop(self, entry: E) -> E:
@@ -139,49 +128,31 @@ class Run:
 
     async def commit(self, *, sync: bool = False) -> None:
         """Make all that was appended durable now; with `sync`, against a power cut too."""
-        await self.journal.commit(sync=sync)
+        await self.inner.journal.commit(sync=sync)
 
     def branch(self, at: int) -> None:
         """Go back to just after entry `at`. What came later stays in the log, on its own branch."""
-        if self.task:
+        if not self.held:
             raise UsageError("A session cannot branch while it runs. Use `Harness.open`.")
         if self.log.branch_at(at).open_calls:
             raise UsageError(f"Entry {at} is in the middle of a step. A branch starts between steps.")
         calls.close_calls(self, "the session went back")
-        self._publish(self.journal.append(Branched(), parent=at))
+        self.inner.publish(self.inner.journal.append(Branched(), parent=at))
 
     def emit(self, event: Event) -> None:
         """Tell the front end, without logging it."""
         if threading.get_ident() != self._thread:
             self._loop.call_soon_threadsafe(self.emit, event)
         elif isinstance(event, CallOutput):
-            self.show(replace(event, text=self.harness.redactor.text(event.text)))
+            self.inner.show(replace(event, text=self.harness.redactor.text(event.text)))
         else:  # Those two hold only what is in the log, and so is clean.
-            self._publish(
+            self.inner.publish(
                 event if isinstance(event, RunFinished | CallRequested) else self.harness.redactor.value(event)
             )
 
-    def show(self, event: Event) -> None:
-        """Like `emit` for a stream's fragments: no masking and no observers, so it costs next to nothing."""
-        event.session = self.session
-        if self._channel:
-            self._channel.send(event)
-
-    def _publish(self, event: Event) -> None:
-        event.session = self.session
-        for owner, observe in self.harness.assembly.observers:
-            try:
-                observe(self, event)
-            except Exception as error:
-                self.show(self.isolating(owner).alert(error))
-        self.show(event)
-
     def notice(self, text: str, source: str = "harness") -> None:
         """Tell the model something once. It lands at the next place where a message may stand."""
-        if self._held_notices is None:
-            self.append(Notice(text, source))
-        else:
-            self._held_notices.append(Notice(text, source))
+        self.inner.add_notice(Notice(text, source))
 
     async def complete(
         self,
@@ -205,7 +176,7 @@ class Run:
         The calls that you made before then return their logged results. A tool that is not repeatable
         cannot be entered again, so there the call that would wait gets the status `not_run`.
         """
-        if self.offers is None:
+        if self.inner.offers is None:
             await brief(self)
         return await calls.call_tool(self, name, arguments)
 
@@ -228,9 +199,9 @@ class Run:
         agent.tools, agent.only_tools = self.agent.tools, self.agent.only_tools
         if tools is not None:
             names = {item for item in tools if isinstance(item, str)}
-            for unknown in sorted(names - set(self.briefing.named)):
-                raise UsageError(f"There is no tool {unknown!r}.{suggest(unknown, self.briefing.named)}")
-            known = [owned.item for owned in self.briefing.tools]
+            for unknown in sorted(names - set(self.inner.briefing.named)):
+                raise UsageError(f"There is no tool {unknown!r}.{suggest(unknown, self.inner.briefing.named)}")
+            known = [owned.item for owned in self.inner.briefing.tools]
             given = program_tools(item for item in tools if not isinstance(item, str))
             functions = [getattr(tool, "function", tool) for tool in known]
             new = [owned for owned in given if getattr(owned.item, "function", owned.item) not in functions]
@@ -241,20 +212,12 @@ class Run:
         """End the run and its children, resumably, before the next call. `now` cuts a running stream or tool too."""
         if not self.stopping or reason == "cancelled":
             self.stopping = Stopped(reason, detail)
-        self._loop.call_soon_threadsafe(self._interrupt, self.stopping, now)
-
-    def _interrupt(self, stop: Stopped, now: bool) -> None:
-        self.journal.has_mail.set()  # Which wakes a wait for approval.
-        for child in self.children:
-            child.stop(stop.reason, stop.detail, now=now)
-        if now and self.task and self.interruptible:
-            self.interruptible = False
-            self.task.cancel()
+        self._loop.call_soon_threadsafe(self.inner.interrupt, self.stopping, now)
 
     @property
     def context_tokens(self) -> int:
         """The size of the next request, corrected by what the server has reported."""
-        return self.tokens(self.view) + round(self.briefing.tokens * self.log.branch.scale)
+        return self.tokens(self.view) + round(self.inner.briefing.tokens * self.log.branch.scale)
 
     def tokens(self, messages: Sequence[Message]) -> int:
         count = self.harness.count_tokens
@@ -262,80 +225,20 @@ class Run:
         return round(ours * self.log.branch.scale)
 
     async def context_window(self) -> int | None:
-        return await self.fitter.window()
+        return await self.inner.fitter.window()
 
     async def context_room(self) -> int | None:
         """The tokens that messages may take, beside the instructions, the tools and the reply."""
-        return await self.fitter.room()
+        return await self.inner.fitter.room()
 
     async def compact(self) -> bool:
         """Run the strategies now, or if calls are open, before the next step. True if the view shrank."""
         await brief(self)
-        return await self.fitter.compact()
+        return await self.inner.fitter.compact()
 
     def replace_view(self, messages: Sequence[Message], source: str) -> None:
         """From now on the model sees these messages, and whatever is appended. It is logged as a compaction."""
-        self.fitter.replace(messages, source)
-
-    # The rest is the kernel's own.
-
-    @cached_property
-    def toolsets(self) -> list[Owned]:
-        return [owned for owned in self.harness.assembly.tools + self.agent.tools if isinstance(owned.item, Toolset)]
-
-    def raise_if_stopping(self) -> None:
-        if self.stopping:
-            raise Stop(self.stopping.reason, self.stopping.detail)
-
-    async def caught_up(self) -> None:
-        """A point between steps: the front end has seen all, and what it did in answer takes effect."""
-        if self._channel:
-            await self._channel.caught_up()
-        self.raise_if_stopping()
-
-    def charge(self, bill: UsageReported) -> None:
-        self.usage += bill.usage
-        self.append(bill)
-        for ancestor in self.lineage[1:]:
-            ancestor.usage += bill.usage
-            ancestor.journal.append(UsageReported(bill.usage, bill.model, bill.purpose, spender=self.session))
-
-    def isolating(self, owner: str) -> "Isolation":
-        return Isolation(self, owner)
-
-    @contextmanager
-    def holding_notices(self) -> Iterator[None]:
-        """While a reply or a new view is being made, a notice must come after it."""
-        self.release_notices(hold_more=True)
-        try:
-            yield
-        finally:
-            self.release_notices(hold_more=False)
-
-    def release_notices(self, *, hold_more: bool) -> None:
-        held, self._held_notices = self._held_notices, [] if hold_more else None
-        for notice in held or ():
-            self.append(notice)
-
-
-class Isolation(NamedTuple):
-    """A plugin's failure in this block alerts the user, and the run goes on."""
-
-    run: Run
-    owner: str
-
-    def alert(self, error: Exception) -> Alert:
-        text = f"Plugin {self.owner!r} failed, and the run goes on: {explain(error)}"
-        return Alert(self.run.harness.redactor.text(text))
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if not isinstance(error, Exception) or isinstance(error, StoreError):
-            return False
-        self.run.emit(self.alert(error))
-        return True
+        self.inner.fitter.replace(messages, source)
 
 
 @dataclass
@@ -354,7 +257,7 @@ class Child:
 
     async def _go(self, start: Start) -> Result:
         parent = self.parent
-        parent.raise_if_stopping()
+        parent.inner.raise_if_stopping()
         if not any(entry.child == self.session for entry in parent.entries(ChildStarted)):
             call = calls.current_call.get()
             parent.append(ChildStarted(self.session, self.agent.name, call.id if call else ""))
@@ -362,6 +265,6 @@ class Child:
         run = Run(parent.harness, self.session, self.agent, parent)
         parent.children.append(run)
         try:
-            return await parent.harness.complete_run(run, start)
+            return await parent.harness.inner.complete(run, start)
         finally:
             parent.children.remove(run)

@@ -11,10 +11,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PLUGINS = sorted(path.parent for path in ROOT.glob("*/*/pyproject.toml") if path.parts[-3] in ("plugins", "contrib"))
 PUBLIC = {"harness_core", "harness_core.wire", "harness_core.testing"}
-KERNELS_OWN = {
-    "journal", "briefing", "offers", "fitter", "assembly", "recent_logs", "complete_run", "keep_log", "interruptible",
-    "raise_if_stopping", "caught_up", "charge", "isolating", "holding_notices", "release_notices",
-}  # fmt: skip
+KERNEL = "*.py", "config/*.py", "engine/*.py", "storage/*.py"
 
 
 def nodes(package, pattern="**/*.py"):
@@ -36,10 +33,11 @@ def test_the_kernel_imports_only_its_few_dependencies():
         return {name.partition(".")[0] for name in imports(ROOT / "harness_core", pattern)} - sys.stdlib_module_names
 
     kernel = {"harness_core", "platformdirs", "pluggy", "pydantic", "pydantic_core"}
-    assert libraries("*.py") == kernel
+    assert set().union(*map(libraries, KERNEL)) == kernel
     assert libraries("wire/*.py") - kernel == {"genai_prices", "httpx2", "PIL"}
     assert libraries("testing/*.py") - kernel == {"pytest"}
-    assert not [name for name in imports(ROOT / "harness_core", "*.py") if name.endswith((".wire", ".testing"))]
+    for pattern in KERNEL:
+        assert not [name for name in imports(ROOT / "harness_core", pattern) if re.search(r"\.(wire|testing)", name)]
 
 
 @pytest.mark.parametrize("folder", PLUGINS, ids=lambda folder: folder.name)
@@ -53,6 +51,6 @@ def test_a_plugin_uses_only_the_public_surface_and_what_it_declares(folder):
     assert {name.partition(".")[0] for name in used} <= declared
     assert {name for name in used if name.startswith("harness_core")} <= PUBLIC
     for node in nodes(package):
-        if isinstance(node, ast.Attribute) and re.search(r"(run|harness|root|parent)$", ast.unparse(node.value)):
-            assert node.attr not in KERNELS_OWN, ast.unparse(node)
-            assert not node.attr.startswith("_"), ast.unparse(node)
+        if isinstance(node, ast.Attribute):
+            assert node.attr != "inner", ast.unparse(node)
+            assert not re.search(r"(run|harness|root|parent)\._\w+$", ast.unparse(node))

@@ -8,7 +8,7 @@ import pytest
 
 from harness_core.errors import LeaseLost, SessionBusy, StoreError, UnknownSession
 from harness_core.harness import Harness
-from harness_core.store import Lease, Mail, Record, SessionInfo, Store
+from harness_core.storage.store import Lease, Mail, Record, SessionInfo, Store
 from harness_core.testing.model import ScriptedModel, call
 
 

@@ -214,7 +214,7 @@ class Session:
         self._stop, self._waiting = result.stop, result.pending
         if result.stop == "error":
             raise HarnessError(result.detail)
-        if used and (window := harness.config.core.context_window or await harness.models.window(model)):
+        if used and (window := await harness.models.window(model)):
             spent = result.session_usage.cost
             cost = None if spent is None else schema.Cost(amount=spent, currency="USD")
             self._updates.add(schema.UsageUpdate(used=used, size=window, cost=cost))
@@ -233,7 +233,7 @@ class Session:
         return SlashReply("There is nothing to carry on.")
 
     async def _read_log(self) -> None:
-        self._log = await self.harness.log(self.id, self._log)
+        self._log = await SlashContext(self.harness, self.id, "").log()
         self._waiting = await self.harness.pending(self._log)
 
     def _show_plan(self) -> None:

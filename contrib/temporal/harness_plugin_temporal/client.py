@@ -190,7 +190,7 @@ class Client:
             raise ERRORS.get(last.error, HarnessError)(last.message)
         # Someone who joins a run may have seen its last entry already.
         result = await self.harness.result(log, min(after, len(log.all) - 1) if ended else after)
-        if result.stop == DRAINING:  # And no worker took it up again.
+        if result.stop in (DRAINING, "interrupted", "running"):  # Its workflow is over, so no worker takes it up.
             result.stop = "cancelled"
         yield RunFinished(result, session=session)
 

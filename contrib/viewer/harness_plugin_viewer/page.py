@@ -58,7 +58,7 @@ async def _sessions(store: Store, root: str, contents: Contents) -> list[dict[st
             "parent": info.parent,
             "title": printable(info.title),
             "workspace": printable(info.workspace),
-            "state": "running" if info.running else info.stop or "interrupted",
+            "state": info.state,
             **Timeline(log, contents).data(),
         }
         waiting += [(child.child, child.name) for child in reversed(log.entries(ChildStarted, every_branch=True))]

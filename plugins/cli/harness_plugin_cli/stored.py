@@ -29,7 +29,6 @@ from harness_plugin_cli.wording import (
     pending_text,
     session_rows,
     shorten,
-    state_of,
     usage_text,
 )
 
@@ -44,7 +43,7 @@ async def sessions(args: Namespace) -> int:
     async with store_harness(args) as harness:
         found = await harness.store.sessions(limit=args.limit)
     for info, row in zip(found, session_rows(found), strict=True):
-        print(json.dumps({**asdict(info), "state": state_of(info)}) if args.json else printable(row))
+        print(json.dumps({**asdict(info), "state": info.state}) if args.json else printable(row))
     if not found and not args.json:
         note("There are no sessions yet.")
     return 0
@@ -87,7 +86,7 @@ async def show(args: Namespace) -> int:
             print_json(entry)
         return 0
     lines = [line for entry in log.branch.entries for line in _lines(entry) if line]
-    lines += ["", f"Session {info.id}: {state_of(info)}, {usage_text(log.usage)}"]
+    lines += ["", f"Session {info.id}: {info.state}, {usage_text(log.usage)}"]
     print(printable("\n".join([*lines, pending_text(info.id, pending, store_flag(args))]).strip()))
     return 0
 

@@ -105,16 +105,12 @@ def pending_text(session: str, pending: list[Pending], store_flag: str = "") -> 
     return "\n".join(lines)
 
 
-def state_of(info: SessionInfo) -> str:
-    return "running" if info.running else info.stop or "interrupted"
-
-
 def session_rows(sessions: list[SessionInfo]) -> list[str]:
     width = max((len(info.id) for info in sessions), default=0)
-    state_width = max((len(state_of(info)) for info in sessions), default=0)
+    state_width = max((len(info.state) for info in sessions), default=0)
     return [
         f"{info.id:{width}}  {time.strftime('%Y-%m-%d %H:%M', time.localtime(info.updated))}  "
-        f"{state_of(info):{state_width}}  {shorten(info.title, 60)}"
+        f"{info.state:{state_width}}  {shorten(info.title, 60)}"
         for info in sessions
     ]
 

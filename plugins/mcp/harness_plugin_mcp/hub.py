@@ -71,7 +71,7 @@ class Hub:
 
     async def tools(self, run: Run) -> Sequence[Tool]:
         waiting = run.log.branch.open_calls
-        if run.session in run.harness.running:  # Not for one that is only looked at, or rewound.
+        if not run.held:
             needed = [str(c.arguments.get("name")) if c.tool == CallTool.name else c.tool for c in waiting]
             await self._refresh(run, needed)
         self.build()

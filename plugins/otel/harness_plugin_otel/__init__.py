@@ -73,7 +73,7 @@ class Plugin(Middleware):
                 return None
             self._providers = in_thread(lambda: _set_up(exporting))
         providers = await asyncio.shield(self._providers)
-        while providers.faults and run.task:
+        while providers.faults and not run.held:
             run.emit(Alert(providers.faults.pop(0)))
         from harness_plugin_otel.spans import RunSpans
 

@@ -49,7 +49,7 @@ class Library:
         """The same for the whole of a run, so that its tools and instructions do not change."""
         if Library not in run.state:
             run.state[Library] = found = await self._present(alone=len(run.harness.running) <= 1)
-            for fault in found.faults if run.task else ():  # A session that is only held has no front end.
+            for fault in () if run.held else found.faults:
                 if fault not in self._warned:
                     self._warned.add(fault)
                     run.emit(Alert(fault))

@@ -265,13 +265,13 @@ class Chat:
         harness = self.harness
         with suppress(Exception):  # The status line then gives a count in place of a share.
             model = await harness.models.connect(harness.agent.model)
-            self.status.window = harness.config.core.context_window or await harness.models.window(model)
+            self.status.window = await harness.models.window(model)
             self._screen.refresh()
 
     async def _read_status(self) -> Log | None:
         """From the log, which a command may have changed without an event."""
         try:
-            log = await self.harness.log(self.session)
+            log = await self.harness.live_log(self.session)
         except UnknownSession:
             log = None
         self.is_stored = log is not None

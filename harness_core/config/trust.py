@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 
-from harness_core.userdata import read_versioned, write_versioned
+from harness_core.config.userdata import read_versioned, write_versioned
 
 FORMAT = 1
 

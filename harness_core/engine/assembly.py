@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+from harness_core.config.loader import Owned, Plugins, as_tool
 from harness_core.entries import ToolSpec
 from harness_core.errors import PluginError, UsageError, explain
 from harness_core.extensions import ContextProvider, Middleware
-from harness_core.loader import Owned, Plugins, as_tool
 from harness_core.tools import Tool, Toolset
 
 

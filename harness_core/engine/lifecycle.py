@@ -7,18 +7,18 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from harness_core.approval import Decision
-from harness_core.assembly import nest
-from harness_core.calls import close_calls, store_images
-from harness_core.context import brief
-from harness_core.decisions import decide, pending_in
+from harness_core.config.setup import check_guards, describe_setup
+from harness_core.engine.assembly import nest
+from harness_core.engine.calls import close_calls, store_images
+from harness_core.engine.context import brief
+from harness_core.engine.decisions import decide, pending_in
+from harness_core.engine.gate import take_decisions
+from harness_core.engine.loop import take_steering, work
 from harness_core.entries import Briefed, Configured, Prompt, Stopped
 from harness_core.errors import HarnessError, SessionBusy, Stop, StoreError, ToolElsewhere, UsageError, explain
 from harness_core.events import Alert, Result, RunFinished
-from harness_core.gate import take_decisions
-from harness_core.loop import take_steering, work
 from harness_core.messages import Content, Image, Text, text_of
-from harness_core.setup import check_guards, describe_setup
-from harness_core.store import SessionInfo
+from harness_core.storage.store import SessionInfo
 
 if TYPE_CHECKING:
     from harness_core.run import Run
@@ -51,16 +51,16 @@ async def take_session(run: "Run", *, create: bool, title: str = "") -> None:
     parent = run.parent.session if run.parent else ""
     title = harness.redactor.text(" ".join(title[:1000].split()))[:100]
     info = SessionInfo(run.session, parent, harness.redactor.text(str(run.workspace)), title)
-    await run.journal.open(harness.store, info, create=create, known=harness.recent_logs.pop(run.session, None))
-    run.journal.on_cancel = lambda: run.stop("cancelled", now=True)
+    await run.inner.journal.open(harness.store, info, create=create, known=harness.inner.take_log(run.session))
+    run.inner.journal.on_cancel = lambda: run.stop("cancelled", now=True)
 
 
 async def release_session(run: "Run", stop: str | None) -> None:
     try:
         await run.commit()
-        run.harness.keep_log(run.log)
+        run.harness.inner.keep_log(run.log)
     finally:
-        await run.journal.lease.release(stop)
+        await run.inner.journal.lease.release(stop)
 
 
 async def drive(run: "Run", start: Start) -> Result:
@@ -75,8 +75,8 @@ async def drive(run: "Run", start: Start) -> Result:
             await release_session(run, None)
             raise
     finally:
-        run.begun.set()
-    wrapped = nest(run.harness.assembly.around_run, lambda: _outcome(run, lambda: work(run)), run)
+        run.inner.begun.set()
+    wrapped = nest(run.inner.assembly.around_run, lambda: _outcome(run, lambda: work(run)), run)
     return await _end(run, await _outcome(run, wrapped), after)
 
 
@@ -84,10 +84,9 @@ async def _begin(run: "Run", start: Start) -> None:
     harness = run.harness
     if start.expect not in (None, len(run.log.all)):
         raise SessionBusy(f"Session {run.session!r} has changed since it was read.")
-    owner = run.journal.lease.info.parent
+    owner = run.inner.journal.lease.info.parent
     if owner != (run.parent.session if run.parent else ""):
         raise UsageError(f"Session {run.session!r} runs only under its parent, {owner!r}. Carry that one on.")
-    _ = harness.assembly  # Making it may add warnings.
     check_guards(run)
     while harness.config.warnings:
         warning = harness.config.warnings.pop(0)
@@ -114,7 +113,9 @@ async def _begin(run: "Run", start: Start) -> None:
 
 def _check_tools_are_here(run: "Run") -> None:
     briefed = run.last(Briefed)
-    absent = {tool.name for tool in briefed.tools if not tool.owner} - set(run.briefing.named) if briefed else set()
+    absent = (
+        {tool.name for tool in briefed.tools if not tool.owner} - set(run.inner.briefing.named) if briefed else set()
+    )
     for call in run.log.branch.open_calls:
         if call.tool in absent:
             raise ToolElsewhere(
@@ -124,7 +125,7 @@ def _check_tools_are_here(run: "Run") -> None:
 
 
 async def _outcome(run: "Run", action: Callable[[], Awaitable[Stopped]]) -> Stopped:
-    run.interruptible = True
+    run.inner.interruptible = True
     try:
         return await action()
     except Stop as stop:
@@ -133,25 +134,25 @@ async def _outcome(run: "Run", action: Callable[[], Awaitable[Stopped]]) -> Stop
         cause = next((error for error in group.exceptions if isinstance(error, Stop)), None)
         return Stopped(cause.reason, cause.detail) if cause else Stopped("error", explain(group.exceptions[0]))
     except asyncio.CancelledError:
-        if run.task:
-            run.task.uncancel()
+        if run.inner.task:
+            run.inner.task.uncancel()
         return run.stopping or Stopped("cancelled")
     except Exception as error:
         if not isinstance(error, HarnessError):
             logger.debug("The run failed", exc_info=True)
         return Stopped("error", explain(error))
     finally:
-        run.interruptible = False
+        run.inner.interruptible = False
 
 
 async def _end(run: "Run", stopped: Stopped, after: int) -> Result:
     for child in run.children:
         child.stop(stopped.reason if stopped.reason != "done" else "cancelled", now=stopped.reason == "cancelled")
-    await asyncio.gather(*(child.task for child in run.children if child.task), return_exceptions=True)
+    await asyncio.gather(*(task for child in run.children if (task := child.inner.task)), return_exceptions=True)
     cancelled = stopped.reason == "cancelled"
     close_calls(run, "the run was cancelled" if cancelled else "the run was stopped", started_only=not cancelled)
     result = run.log.result(run.append(stopped), after)
-    result.output = run.output if result.stop == "done" else None
+    result.output = run.inner.output if result.stop == "done" else None
     try:
         await release_session(run, result.stop)
         result.pending = [] if result.stop == "done" else await pending_in(run.harness.store, run.log)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from harness_core.context import load_images, restate
+from harness_core.engine.context import load_images, restate
 from harness_core.entries import Compacted
 from harness_core.errors import HarnessError
 from harness_core.events import CompactionStarted
@@ -30,7 +30,7 @@ class Fitter:
 
     async def window(self) -> int | None:
         run = self._run
-        known = run.harness.config.core.context_window or await run.harness.models.window(run.model)
+        known = await run.harness.models.window(run.model)
         return min(filter(None, (known, self._ceiling)), default=None)
 
     async def room(self) -> int | None:
@@ -38,7 +38,7 @@ class Fitter:
         if window is None:
             return None
         reply = min(run.harness.config.core.max_output_tokens or min(window // 8, 32_000), window // 2)
-        fixed = round(run.briefing.tokens * run.log.branch.scale)
+        fixed = round(run.inner.briefing.tokens * run.log.branch.scale)
         if window - reply <= fixed:
             raise HarnessError(
                 f"The instructions and tools alone take about {fixed:,} tokens, which leaves no room in a context "
@@ -51,7 +51,7 @@ class Fitter:
         run, core = self._run, self._run.harness.config.core
         if self.wanted:
             await self.compact()
-        if not run.harness.assembly.strategies or (run.context_tokens < FITS_ANY_MODEL and not core.context_window):
+        if not run.inner.assembly.strategies or (run.context_tokens < FITS_ANY_MODEL and not core.context_window):
             return
         room, tokens = await self.room(), run.tokens(run.view)
         # What could not be made small is not tried again at every step, but only once the room is full.
@@ -76,7 +76,7 @@ class Fitter:
         """Compact now, to at most half the present size."""
         run = self._run
         self.wanted = bool(run.log.branch.batch)
-        if self.wanted or not run.harness.assembly.strategies:
+        if self.wanted or not run.inner.assembly.strategies:
             return False
         half, room = run.tokens(run.view) // 2, await self.room()
         return await self._shrink(half if room is None else min(half, int(room * run.harness.config.core.compact_to)))
@@ -86,11 +86,11 @@ class Fitter:
         await load_images(run)
         run.emit(CompactionStarted(run.context_tokens))
         messages, owners = list(run.view), []
-        with run.holding_notices():
-            for owner, strategy in run.harness.assembly.strategies:
+        with run.inner.holding_notices():
+            for owner, strategy in run.inner.assembly.strategies:
                 if run.tokens(messages) <= target:
                     break
-                with run.isolating(owner):
+                with run.inner.isolating(owner):
                     smaller = await strategy.compact(run, messages[:], target)
                     if smaller and run.tokens(smaller) < run.tokens(messages):
                         check_pairing(smaller)

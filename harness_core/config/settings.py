@@ -10,10 +10,10 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, SecretStr, ValidationError
 
+from harness_core.config.options import CoreSettings, Harmless, NotRemembered
+from harness_core.config.trust import Trust
+from harness_core.config.userdata import read_versioned
 from harness_core.errors import UsageError, suggest
-from harness_core.options import CoreSettings, Harmless, NotRemembered
-from harness_core.trust import Trust
-from harness_core.userdata import read_versioned
 
 M = TypeVar("M", bound=BaseModel)
 WORKSPACE_FILE = "harness.toml"

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from harness_core.entries import ChildStarted
+from harness_core.config.loader import Plugins
+from harness_core.engine.journal import read_log
+from harness_core.entries import ChildStarted, Configured, decode
 from harness_core.errors import UsageError
-from harness_core.journal import read_log
-from harness_core.loader import Plugins
 from harness_core.log import Log
-from harness_core.sqlite import SQLiteStore
-from harness_core.store import Record, SessionInfo, Store
+from harness_core.storage.sqlite import SQLiteStore
+from harness_core.storage.store import Record, SessionInfo, Store
 
 
 async def open_store(plugins: Plugins, location: str | Path | None = None) -> Store:
@@ -28,6 +28,14 @@ async def load_log(store: Store, session: str) -> Log:
     """A session as it stands. This needs no lease, so the session may be running."""
     await store.info(session)
     return await read_log(store, session)
+
+
+async def last_setup(store: Store, session: str) -> Configured | None:
+    """How the session's last run was set up. No other entry is decoded."""
+    await store.info(session)
+    records = (record for record in reversed(await store.read(session)) if record.kind == Configured.kind)
+    setup = decode(session, record) if (record := next(records, None)) else None
+    return setup if isinstance(setup, Configured) else None
 
 
 def check_session_id(session: str) -> str:

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from sqlite3 import Connection
 
-from harness_core.database import Database
 from harness_core.errors import LeaseLost, SessionBusy, StoreError, UnknownSession
-from harness_core.store import Lease, Mail, Record, SessionInfo, Store
+from harness_core.storage.database import Database
+from harness_core.storage.store import Lease, Mail, Record, SessionInfo, Store
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"hrns")

@@ -40,6 +40,10 @@ class SessionInfo:
     running: bool = False
     """Whether a live run holds its lease."""
 
+    @property
+    def state(self) -> str:
+        return "running" if self.running else self.stop or "interrupted"
+
 
 class Lease(ABC):
     """The right to append to one session."""

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 from pydantic_core import to_json, to_jsonable_python
 
 from harness_core.approval import Pending
-from harness_core.assembly import nest
+from harness_core.engine.assembly import nest
+from harness_core.engine.gate import Refusal, ask, await_decision, take_decisions, vet
 from harness_core.entries import ApprovalAsked, CallFinished, CallMade, CallStarted, Reply, Status, Stopped
 from harness_core.errors import Stop, StoreError, ToolError, explain
-from harness_core.gate import Refusal, ask, await_decision, take_decisions, vet
 from harness_core.log import CallState
 from harness_core.messages import Content, Image, Text
-from harness_core.store import Blobs
+from harness_core.storage.store import Blobs
 from harness_core.tools import Call, Pause, ToolResult
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ async def run_batch(run: "Run") -> None:
     if len(run.log.branch.batch) > 1:
         await _judge_ahead(run)
     while batch := run.log.branch.batch:
-        await run.caught_up()
+        await run.inner.caught_up()
         ready: list[Call] = []
         for state in (state for state in batch if not state.result):
             outcome = await vet(run, state)
@@ -90,7 +90,7 @@ def close_calls(run: "Run", why: str, *, started_only: bool = False, deny_waitin
 
 
 async def _execute(run: "Run", calls: list[Call]) -> None:
-    run.raise_if_stopping()
+    run.inner.raise_if_stopping()
     for call in calls:
         run.append(CallStarted(call.id, call.tool.name, call.action, call.repeatable))
     try:
@@ -118,7 +118,7 @@ async def _enter(run: "Run", call: Call) -> None:
 
     token = current_call.set(call)
     try:
-        result = await nest(run.harness.assembly.around_tool, once, run, call)()
+        result = await nest(run.inner.assembly.around_tool, once, run, call)()
         if isinstance(result, Pause):
             question = Pending(call.id, "question", run.session, call.tool.name, call.arguments, call.action)
             run.append(ApprovalAsked(replace(question, reason=result.question, choices=result.choices)))
@@ -178,7 +178,7 @@ async def call_tool(run: "Run", name: str, arguments: dict[str, Any]) -> CallFin
     """A plugin's call. Its id follows from where it is made, so that a resumed run finds it again."""
     outer = call if (call := current_call.get()) and call.run is run else None
     place = sha256(to_json([outer.id if outer else _place(run), name, arguments])).hexdigest()
-    made = outer.made if outer else run.made
+    made = outer.made if outer else run.inner.made
     made[place] += 1
     call_id = sha256(f"{place}{made[place]}".encode()).hexdigest()[:16]
     if call_id not in run.log.branch.calls:
@@ -200,7 +200,7 @@ async def call_tool(run: "Run", name: str, arguments: dict[str, Any]) -> CallFin
 def _place(run: "Run") -> object:
     """The last reply, as long as the run has since stopped for nothing but approval."""
     reply = run.last(Reply)
-    if not reply or not run.task:
+    if not reply or run.held:
         return secrets.token_hex(8)
     stops = (stop.id for stop in reversed(run.entries(Stopped)) if stop.reason != "needs_approval")
     return run.session, reply.time, next(stops, 0)

@@ -13,9 +13,9 @@ import pluggy
 from pydantic import BaseModel
 
 from harness_core import hooks
+from harness_core.config.options import PluginSettings
+from harness_core.config.settings import Config
 from harness_core.errors import PluginError, UsageError, explain, suggest
-from harness_core.options import PluginSettings
-from harness_core.settings import Config
 from harness_core.tools import FunctionTool, Tool, Toolset
 
 GROUP, GUARDS = "harness", "harness.guards"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import from_json
 
-from harness_core.assembly import nest
+from harness_core.engine.assembly import nest
 from harness_core.entries import UsageReported
 from harness_core.events import TextWithdrawn
 from harness_core.messages import Message, ToolCall, Usage
@@ -43,14 +43,14 @@ async def call_model(run: "Run", request: ModelRequest, *, is_step: bool) -> Com
     async def send(request: ModelRequest) -> Completion:
         nonlocal shown
         withdraw()
-        run.raise_if_stopping()
+        run.inner.raise_if_stopping()
         if is_step:
-            run.release_notices(hold_more=True)
+            run.inner.release_notices(hold_more=True)
             await run.commit()  # What a model has seen must begin the next request, after a crash too.
         if not isinstance(request.messages, View):
             check_pairing(request.messages)
         model, view, count = request.model, request.view, run.harness.count_tokens
-        estimate = view.tokens(count) + (run.briefing.tokens if is_step else count(request.system))
+        estimate = view.tokens(count) + (run.inner.briefing.tokens if is_step else count(request.system))
         completion = None
         try:
             async with aclosing(model.stream(replace(request, messages=view.for_vendor(model.vendor)))) as stream:
@@ -59,7 +59,7 @@ async def call_model(run: "Run", request: ModelRequest, *, is_step: bool) -> Com
                         completion = part
                     elif is_step:
                         shown = True
-                        run.show(part)
+                        run.inner.show(part)
             if completion is None:
                 raise ModelError(f"The reply of {model.name} ended before it was complete.", "stream")
         except Exception as error:
@@ -81,13 +81,21 @@ async def call_model(run: "Run", request: ModelRequest, *, is_step: bool) -> Com
         return completion
 
     try:
-        completion: Completion = await nest(run.harness.assembly.around_model, send, run)(request)
+        completion: Completion = await nest(run.inner.assembly.around_model, send, run)(request)
         return completion
     finally:
         for bill in bills:  # Only now, so that middleware could put a price on it.
-            run.charge(bill)
+            _charge(run, bill)
         for ancestor in run.lineage[1:]:
             await ancestor.commit()
+
+
+def _charge(run: "Run", bill: UsageReported) -> None:
+    run.usage += bill.usage
+    run.append(bill)
+    for ancestor in run.lineage[1:]:
+        ancestor.usage += bill.usage
+        ancestor.inner.journal.append(UsageReported(bill.usage, bill.model, bill.purpose, spender=run.session))
 
 
 async def side_call(run: "Run", request: ModelRequest, output: Any) -> Completion:

@@ -30,9 +30,9 @@ async def vet(run: "Run", state: CallState) -> Call | Pending | Refusal:
         return Refusal("denied", f"The user denied this call.{reason}{TELL_THE_USER}")
     if state.fault:
         return Refusal("error", f"Not run. {state.fault}")
-    if state.tool not in run.briefing.named:
-        return Refusal("error", f"There is no tool {state.tool!r}.{suggest(state.tool, run.briefing.named)}")
-    owner, offered = run.briefing.named[state.tool]
+    if state.tool not in run.inner.briefing.named:
+        return Refusal("error", f"There is no tool {state.tool!r}.{suggest(state.tool, run.inner.briefing.named)}")
+    owner, offered = run.inner.briefing.named[state.tool]
     try:
         given = decode_containers(state.arguments, offered.parameters)
         tool, arguments = await offered.resolve(run, given)
@@ -54,8 +54,8 @@ async def vet(run: "Run", state: CallState) -> Call | Pending | Refusal:
         return state.waiting
     if (verdict.kind == "ask" or verdict.kind == "confirm") and not _covers(state.approved, verdict, call):
         request = Pending(call.id, verdict.kind, run.session, tool.name, call.arguments, call.action, verdict.reason)
-        for owner, policy in () if verdict.exact else run.harness.assembly.policies:
-            with run.isolating(owner):
+        for owner, policy in () if verdict.exact else run.inner.assembly.policies:
+            with run.inner.isolating(owner):
                 request.offer = request.offer or policy.offer(run, call) or ""
         return request
     return call
@@ -81,7 +81,7 @@ def _follows_a_failure(run: "Run", state: CallState) -> bool:
 async def judge(run: "Run", call: Call) -> Verdict:
     verdicts = []
     for judged_in in run.lineage:
-        for owner, policy in run.harness.assembly.policies:
+        for owner, policy in run.inner.assembly.policies:
             try:
                 verdict = await policy.judge(judged_in, call)
                 if verdict is not None and not isinstance(verdict, Verdict):
@@ -101,7 +101,7 @@ def ask(run: "Run", state: CallState, request: Pending) -> None:
 
 def take_decisions(run: "Run") -> None:
     """Log the decisions in the inbox. One for a request that is no longer open is spent, and dropped."""
-    for answer in run.journal.take(ApprovalAnswered):
+    for answer in run.inner.journal.take(ApprovalAnswered):
         state = run.log.branch.calls.get(answer.request.id)
         if state and state.waiting and state.waiting.kind == answer.request.kind:
             run.append(answer)
@@ -110,16 +110,16 @@ def take_decisions(run: "Run") -> None:
 async def await_decision(run: "Run", state: CallState) -> bool:
     """Wait for the approver, or for the inbox if that is quicker. False if nobody has decided."""
     await run.commit()
-    await run.caught_up()
+    await run.inner.caught_up()
     take_decisions(run)
     if (request := state.waiting) and run.harness.approver:
         asking = asyncio.ensure_future(run.harness.ask_approver(request))
-        asking.add_done_callback(lambda _: run.journal.has_mail.set())
+        asking.add_done_callback(lambda _: run.inner.journal.has_mail.set())
         try:
             while state.waiting and not asking.done():
-                run.journal.has_mail.clear()
-                await run.journal.has_mail.wait()
-                run.raise_if_stopping()
+                run.inner.journal.has_mail.clear()
+                await run.inner.journal.has_mail.wait()
+                run.inner.raise_if_stopping()
                 take_decisions(run)
             if state.waiting and (decision := as_decision(asking.result(), request)):
                 run.append(ApprovalAnswered(request, decision))

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from pydantic_core import to_json
 
-from harness_core.assembly import by_name, spec_of
+from harness_core.config.loader import Owned
+from harness_core.engine.assembly import by_name, spec_of
 from harness_core.entries import Briefed, Notice, ToolSpec
-from harness_core.loader import Owned
 from harness_core.log import inert
 from harness_core.output import output_instructions
 from harness_core.tools import Tool, Toolset
@@ -36,8 +36,8 @@ def briefing_tokens(system: str, specs: list[ToolSpec], count: TokenCounter) -> 
 async def _instructions(run: "Run") -> dict[str, str]:
     agent = run.agent
     sections = {"harness": run.harness.config.core.harness_instructions, "agent": agent.instructions}
-    for owner, provide in run.harness.assembly.instructions:
-        with run.isolating(owner):
+    for owner, provide in run.inner.assembly.instructions:
+        with run.inner.isolating(owner):
             sections[owner] = "\n\n".join(filter(None, [sections.get(owner), await provide(run)]))
     if agent.output is not None:
         sections["output"] = output_instructions(agent.output)
@@ -47,9 +47,9 @@ async def _instructions(run: "Run") -> dict[str, str]:
 async def _offers(run: "Run") -> list[list[Tool]]:
     """What each toolset has now."""
     offers: list[list[Tool]] = []
-    for owner, toolset in run.toolsets:
+    for owner, toolset in run.inner.toolsets:
         offers.append([])
-        with run.isolating(owner):
+        with run.inner.isolating(owner):
             offers[-1] += await toolset.tools(run)
     return offers
 
@@ -57,39 +57,39 @@ async def _offers(run: "Run") -> list[list[Tool]]:
 def _tools(run: "Run", offers: list[list[Tool]]) -> list[Owned]:
     tools: list[Owned] = []
     following, allowed = iter(offers), run.agent.only_tools
-    for owned in run.harness.assembly.tools + run.agent.tools:
+    for owned in run.inner.tools:
         tools += [Owned(owned.owner, tool) for tool in next(following)] if isinstance(owned.item, Toolset) else [owned]
     return tools if allowed is None else [owned for owned in tools if owned.item.name in allowed]
 
 
 async def brief(run: "Run") -> None:
-    """Bring `run.briefing` up to date. The instructions are asked for once a run."""
+    """Bring `run.inner.briefing` up to date. The instructions are asked for once a run."""
     harness, offers = run.harness, await _offers(run)
-    if offers == run.offers:
+    if offers == run.inner.offers:
         return
-    sections = await _instructions(run) if run.offers is None else run.briefing.sections
+    sections = await _instructions(run) if run.inner.offers is None else run.inner.briefing.sections
     tools = _tools(run, offers)
     # Most runs of a harness share one, and an adapter then finds its encoded tools by identity.
-    if (sections, tools) != (harness.last_briefing.sections, harness.last_briefing.tools):
+    if (sections, tools) != (harness.inner.last_briefing.sections, harness.inner.last_briefing.tools):
         clean, _ = harness.redactor.entry(Briefed(sections, [spec_of(*owned) for owned in tools]))
         system = "\n\n".join(clean.instructions.values())
         tokens = briefing_tokens(system, clean.tools, harness.count_tokens)
-        harness.last_briefing = Briefing(clean.instructions, tools, by_name(tools), system, clean.tools, tokens)
-    run.briefing, run.offers = harness.last_briefing, offers
+        harness.inner.last_briefing = Briefing(clean.instructions, tools, by_name(tools), system, clean.tools, tokens)
+    run.inner.briefing, run.inner.offers = harness.inner.last_briefing, offers
 
 
 def log_briefing(run: "Run") -> None:
-    briefing = run.briefing
-    if run.logged_briefing is not briefing:
-        last, run.logged_briefing = run.last(Briefed), briefing
+    briefing = run.inner.briefing
+    if run.inner.logged_briefing is not briefing:
+        last, run.inner.logged_briefing = run.last(Briefed), briefing
         if not last or (last.instructions, last.tools) != (briefing.sections, briefing.specs):
             run.append(Briefed(briefing.sections, briefing.specs))
 
 
 async def restate(run: "Run") -> None:
     """Append a notice for each topic that has changed, or that compaction took out of view."""
-    for owner, provide in run.harness.assembly.notices:
-        with run.isolating(owner):
+    for owner, provide in run.inner.assembly.notices:
+        with run.inner.isolating(owner):
             if not (state := await provide(run)):
                 continue
             for key, text in [("", state)] if isinstance(state, str) else state.items():

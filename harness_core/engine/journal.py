@@ -8,7 +8,7 @@ from typing import TypeVar
 from harness_core.entries import Entry, decode
 from harness_core.log import Log
 from harness_core.redact import Redactor
-from harness_core.store import Lease, Mail, Record, SessionInfo, Store
+from harness_core.storage.store import Lease, Mail, Record, SessionInfo, Store
 
 E = TypeVar("E", bound=Entry)
 CANCEL = "cancel"

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from harness_core.calls import close_calls, run_batch
-from harness_core.context import brief, load_images, log_briefing, restate
+from harness_core.engine.calls import close_calls, run_batch
+from harness_core.engine.context import brief, load_images, log_briefing, restate
+from harness_core.engine.requests import call_model, checked_call, new_request
 from harness_core.entries import Again, Prompt, Reply, Stopped
 from harness_core.errors import Stop
 from harness_core.events import CallRequested
 from harness_core.messages import ToolCall
 from harness_core.model import Completion, ModelError
 from harness_core.output import parse_output
-from harness_core.requests import call_model, checked_call, new_request
 
 if TYPE_CHECKING:
     from harness_core.run import Run
@@ -24,7 +24,7 @@ CUT_OFF = "Your reply was cut off at the output limit. Continue from where it en
 async def work(run: "Run") -> Stopped:
     while True:
         await run_batch(run)
-        await run.caught_up()
+        await run.inner.caught_up()
         take_steering(run)
         if not run.log.branch.answered:
             await step(run)
@@ -34,13 +34,13 @@ async def work(run: "Run") -> Stopped:
                 return Stopped("unfinished", again.feedback)
         else:
             await run.commit()  # Which also fetches steering sent during the last reply.
-            await run.caught_up()
-            if run.log.branch.answered and not run.journal.waits(Prompt):
+            await run.inner.caught_up()
+            if run.log.branch.answered and not run.inner.journal.waits(Prompt):
                 return Stopped("done")
 
 
 def take_steering(run: "Run") -> None:
-    for prompt in run.journal.take(Prompt):
+    for prompt in run.inner.journal.take(Prompt):
         run.append(prompt)
 
 
@@ -52,13 +52,13 @@ async def step(run: "Run") -> None:
     await brief(run)
     log_briefing(run)
     await restate(run)
-    await run.fitter.before_step()
+    await run.inner.fitter.before_step()
     for retries_left in range(OVERFLOW_RETRIES, -1, -1):
         try:
             completion = await ask_model(run, last_turn)
             break
         except ModelError as error:
-            if error.kind != "overflow" or not retries_left or not await run.fitter.after_overflow(error):
+            if error.kind != "overflow" or not retries_left or not await run.inner.fitter.after_overflow(error):
                 raise
     if last_turn:
         close_calls(run, "the step limit was reached")
@@ -70,9 +70,9 @@ async def step(run: "Run") -> None:
 
 async def ask_model(run: "Run", last_turn: bool) -> Completion:
     await load_images(run)
-    request = new_request(run, run.model, run.briefing.system, run.view, tools=run.briefing.specs)
+    request = new_request(run, run.model, run.inner.briefing.system, run.view, tools=run.inner.briefing.specs)
     request.tool_choice = "none" if last_turn else "auto"
-    with run.holding_notices():
+    with run.inner.holding_notices():
         completion = await call_model(run, request, is_step=True)
         if completion.finish == "refused":
             raise ModelError(f"{completion.model} refused to answer. {completion.text}".strip(), "refused")
@@ -89,10 +89,10 @@ async def evaluate(run: "Run") -> Again | None:
         return None
     if run.agent.output is not None:
         try:
-            run.output = parse_output(run.agent.output, run.answer)
+            run.inner.output = parse_output(run.agent.output, run.answer)
         except ValueError as error:
             return Again(str(error), source="output")
-    for owner, evaluator in run.harness.assembly.evaluators:
+    for owner, evaluator in run.inner.assembly.evaluators:
         await run.commit()
         if again := await evaluator.evaluate(run, run.answer):
             return replace(again, source=owner)  # type: ignore[no-any-return]

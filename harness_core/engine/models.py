@@ -4,8 +4,8 @@ import asyncio
 import os
 from dataclasses import replace
 
+from harness_core.config.loader import Plugins
 from harness_core.errors import UsageError
-from harness_core.loader import Plugins
 from harness_core.model import Model, ModelAdapter, ModelSpec
 from harness_core.redact import Redactor
 
@@ -74,6 +74,9 @@ class Models:
         raise UsageError(f"Unknown model {name!r}. Give its --base-url, or write VENDOR:{name} with one of: {vendors}.")
 
     async def window(self, model: Model) -> int | None:
+        """The context window: as the user has set it, or else as the model says."""
+        if self._core.context_window:
+            return self._core.context_window
         if model not in self._windows:
             async with self._lock:
                 if model not in self._windows:

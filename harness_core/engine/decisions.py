@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 
 from harness_core.approval import Decision, Pending, as_decision
+from harness_core.engine.journal import open_mail, read_log
 from harness_core.entries import ApprovalAnswered, ChildStarted, Entry
 from harness_core.errors import UsageError
-from harness_core.journal import open_mail, read_log
 from harness_core.log import Log
 from harness_core.redact import Redactor
-from harness_core.store import Store
+from harness_core.storage.store import Store
 
 Approvals = Iterable[str] | Mapping[str, Decision]
 Denials = Iterable[str] | Mapping[str, str]
