@@ -1,10 +1,10 @@
 """The kernel of harness. Plugins and programs import from here, `harness_core.wire` and `harness_core.testing`."""
 
 from harness_core.approval import Action, Approver, Decision, Effect, Pending, Verdict
-from harness_core.config.loader import Owned, Plugin, Plugins
+from harness_core.config.loader import Owned, Plugin, Plugins, lazy_exports
 from harness_core.config.options import CoreSettings, Flag, Harmless, NotRemembered, PluginSettings
 from harness_core.config.settings import Config
-from harness_core.config.userdata import read_versioned, write_private, write_versioned
+from harness_core.config.userdata import private_folder, read_versioned, write_private, write_versioned
 from harness_core.engine.calls import store_images
 from harness_core.engine.lifecycle import PromptInput, prompt_parts
 from harness_core.entries import (
@@ -77,7 +77,7 @@ from harness_core.run import Child, Run
 from harness_core.storage.sessions import load_log, open_store
 from harness_core.storage.sqlite import SQLiteStore
 from harness_core.storage.store import Blobs, Lease, Mail, Record, SessionInfo, Store
-from harness_core.terminal import printable
+from harness_core.terminal import printable, shorten
 from harness_core.tools import Call, Pause, Tool, ToolResult, Toolset, in_thread, tool
 from harness_core.view import View, check_pairing, estimate_tokens
 
@@ -192,13 +192,16 @@ __all__ = [
     "hookimpl",
     "hookspec",
     "in_thread",
+    "lazy_exports",
     "load_log",
     "notice_message",
     "open_store",
     "printable",
+    "private_folder",
     "prompt_parts",
     "read_versioned",
     "result_of",
+    "shorten",
     "store_images",
     "suggest",
     "tool",

@@ -25,6 +25,13 @@ class Action:
     """What to show the user who is asked: a diff, a plan, a request."""
     approval: bool | None = None
     """Whether this call asks when no policy has a verdict. None leaves it to the tool's `approval`."""
+    remote: bool = False
+    """Whether it talks to another machine, where neither `effect` nor `url` says so, as in a search."""
+
+    @property
+    def uses_network(self) -> bool:
+        """Also to only read: that too sends words out, and brings a stranger's in."""
+        return self.effect == "network" or self.remote or bool(self.url)
 
 
 @dataclass(frozen=True)

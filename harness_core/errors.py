@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable
 
+from pydantic_core import ValidationError
+
+MOST_PROBLEMS = 20
+
 
 class HarnessError(Exception):
     """A failure with a known cause: front ends show its message and no traceback."""
@@ -61,4 +65,7 @@ def explain(error: BaseException) -> str:
     """One line on an error. Its type is named only where the message was not written for users."""
     if isinstance(error, HarnessError | ToolError):
         return str(error)
+    if isinstance(error, ValidationError):  # Field by field, without the values: one of them may be a secret.
+        found = [(".".join(map(str, e["loc"])), e["msg"].removeprefix("Value error, ")) for e in error.errors()]
+        return "; ".join(f"{field}: {problem}" if field else problem for field, problem in found[:MOST_PROBLEMS])
     return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -85,7 +85,10 @@ class Middleware:
     async def model(
         self, run: "Run", request: ModelRequest, call_next: Callable[[ModelRequest], Awaitable[Completion]]
     ) -> Completion:
-        """Around each model call, side calls too. `call_next` may be called again."""
+        """Around each model call, side calls too. `call_next` may be called again.
+
+        What it raises, a cancel too, has a `usage` if the attempt has cost anything.
+        """
         return await call_next(request)
 
     async def tool(

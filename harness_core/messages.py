@@ -1,9 +1,8 @@
 """What is said to and by a model, in a form that belongs to no vendor."""
 
-import mimetypes
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -12,7 +11,13 @@ from harness_core.errors import UsageError
 Opaque = dict[str, Any] | None
 """A vendor's own fields, such as a signature: kept unchanged, and sent to that vendor alone."""
 
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+IMAGE_TYPES = {
+    b"\x89PNG\r\n": "image/png",
+    b"\xff\xd8\xff": "image/jpeg",
+    b"GIF87a": "image/gif",
+    b"GIF89a": "image/gif",
+    b"RIFFWEBP": "image/webp",
+}
 
 
 @dataclass(slots=True)
@@ -46,12 +51,26 @@ class Image:
     blob: str = ""
     type: Literal["image"] = "image"
 
+    MAX_BYTES: ClassVar[int] = 20_000_000
+
+    @staticmethod
+    def type_of(start: bytes) -> str | None:
+        """The media type of an image that models take, from its first bytes. Names and labels are often wrong."""
+        start = start[:4] + start[8:12] if start.startswith(b"RIFF") else start
+        return next((media_type for magic, media_type in IMAGE_TYPES.items() if start.startswith(magic)), None)
+
+    @classmethod
+    def from_bytes(cls, data: bytes, name: str = "The data") -> Self:
+        if not (media_type := cls.type_of(data)):
+            raise UsageError(f"{name} is not a PNG, JPEG, GIF or WebP image.")
+        if len(data) > cls.MAX_BYTES:
+            raise UsageError(f"{name} is larger than {cls.MAX_BYTES // 10**6} MB, the limit for an image.")
+        return cls(data, media_type)
+
     @classmethod
     def from_path(cls, path: str | Path) -> Self:
-        media_type = "image/webp" if Path(path).suffix.lower() == ".webp" else mimetypes.guess_type(path)[0]
-        if media_type not in IMAGE_TYPES:
-            raise UsageError(f"{path} is not a PNG, JPEG, GIF or WebP image.")
-        return cls(Path(path).read_bytes(), media_type)
+        with open(path, "rb") as file:
+            return cls.from_bytes(file.read(cls.MAX_BYTES + 1), str(path))
 
 
 @dataclass(slots=True)

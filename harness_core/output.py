@@ -6,8 +6,9 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_json
 
+from harness_core.errors import explain
 from harness_core.events import adapter_for
-from harness_core.schema import json_schema, problems
+from harness_core.schema import json_schema
 
 FENCED = re.compile(r"```(?:json)?\s*\n(.*?)\n\s*```", re.DOTALL)
 
@@ -22,4 +23,4 @@ def parse_output(output: Any, answer: str) -> Any:
     try:
         return adapter_for(output).validate_json(blocks[0] if len(blocks) == 1 else answer)
     except ValidationError as error:
-        raise ValueError(f"The answer does not fit the schema: {problems(error)}. Send only the JSON.") from error
+        raise ValueError(f"The answer does not fit the schema: {explain(error)}. Send only the JSON.") from error

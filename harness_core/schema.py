@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema, from_json
 
-from harness_core.errors import ToolError, UsageError
+from harness_core.errors import ToolError, UsageError, explain
 from harness_core.events import adapter_for
 
 SECTION = re.compile(r"^(?:Args|Arguments|Parameters):?\n(?:-+\n)?|^(?=:param )", re.MULTILINE)
@@ -41,12 +41,6 @@ def _metadata(schema: Any) -> Any:
 
 def json_schema(cls: Any) -> dict[str, Any]:
     return adapter_for(cls).json_schema(schema_generator=LeanSchema)
-
-
-def problems(error: ValidationError) -> str:
-    """What is wrong, field by field, without the values: one of them may be a secret."""
-    found = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}".removeprefix(": ") for e in error.errors())
-    return "; ".join(found)
 
 
 def decode_containers(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
@@ -125,7 +119,7 @@ class Signature:
         try:
             checked = self._model.model_validate(arguments)
         except ValidationError as error:
-            raise ToolError(f"Invalid arguments. {problems(error)}") from error
+            raise ToolError(f"Invalid arguments. {explain(error)}") from error
         if self._whole:
             return {self._names[0]: checked}
         return dict(zip(self._names, vars(checked).values(), strict=True))

@@ -12,3 +12,9 @@ UNSAFE = re.compile(
 def printable(text: str) -> str:
     """Spell out each character that could move the cursor, hide text or reorder it. Tabs and newlines stay."""
     return UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def shorten(text: str, width: int = 100) -> str:
+    """The start of a text, as one line."""
+    line = " ".join(text[: width * 20].split())
+    return line if len(line) <= width else line[: width - 1] + "…"

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from importlib import import_module
 from importlib.metadata import EntryPoint, EntryPoints, entry_points
 from typing import Any, NamedTuple
 
@@ -71,6 +72,17 @@ class _Manager(pluggy.PluginManager):
 
 def _call_with(function: Callable[..., Any], names: Iterable[str], available: dict[str, Any]) -> Any:
     return function(**{name: available[name] for name in names if name in available})
+
+
+def lazy_exports(package: str, **modules: str) -> Callable[[str], Any]:
+    """A `__getattr__` for a plugin's package, which imports each name from its module on first use."""
+
+    def find(name: str) -> Any:
+        if name not in modules:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(import_module(f"{package}.{modules[name]}"), name)
+
+    return find
 
 
 def as_tool(item: Any) -> Any:

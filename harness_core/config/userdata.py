@@ -28,9 +28,17 @@ def write_versioned(path: Path, version: int, data: dict[str, Any]) -> None:
     write_private(path, json.dumps({**data, "version": version}, indent=2).encode())
 
 
+def private_folder(path: Path) -> None:
+    """Make a folder, and each missing one above it, for its owner alone."""
+    if not path.is_dir():
+        if not path.parent.exists():
+            private_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+
+
 def write_private(path: Path, data: bytes) -> None:
     """Replace a file atomically with one that its owner alone can read."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    private_folder(path.parent)
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".tmp-")
     try:
         with os.fdopen(descriptor, "wb") as file:

@@ -52,20 +52,27 @@ async def call_model(run: "Run", request: ModelRequest, *, is_step: bool) -> Com
         model, view, count = request.model, request.view, run.harness.count_tokens
         estimate = view.tokens(count) + (run.inner.briefing.tokens if is_step else count(request.system))
         completion = None
+        streamed: list[str] = []
         try:
             async with aclosing(model.stream(replace(request, messages=view.for_vendor(model.vendor)))) as stream:
                 async for part in stream:
                     if isinstance(part, Completion):
                         completion = part
-                    elif is_step:
+                        continue
+                    streamed.append(getattr(part, "text", ""))
+                    if is_step:
                         shown = True
                         run.inner.show(part)
             if completion is None:
                 raise ModelError(f"The reply of {model.name} ended before it was complete.", "stream")
-        except Exception as error:
-            withdraw()
-            if isinstance(error, ModelError) and error.usage:
-                bills.append(UsageReported(error.usage, model.name, request.purpose))
+        except BaseException as error:
+            if isinstance(error, Exception):
+                withdraw()
+            usage = getattr(error, "usage", None)
+            if streamed and not (usage and usage.input_tokens):  # The server has worked, and had no time to say so.
+                usage = vars(error)["usage"] = Usage(estimate, count("".join(streamed)), requests=1, estimated=True)
+            if isinstance(usage, Usage):
+                bills.append(UsageReported(usage, model.name, request.purpose))
             raise
         completion.model, completion.vendor = model.name, model.vendor
         if not completion.usage or not completion.usage.input_tokens:

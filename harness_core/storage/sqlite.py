@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from sqlite3 import Connection
 
+from harness_core.config.userdata import private_folder
 from harness_core.errors import LeaseLost, SessionBusy, StoreError, UnknownSession
 from harness_core.storage.database import Database
 from harness_core.storage.store import Lease, Mail, Record, SessionInfo, Store
@@ -80,7 +81,7 @@ class Owners:
 
 def _connect(path: Path | None) -> Connection:
     if path:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        private_folder(path.parent)
         with suppress(FileExistsError):  # SQLite gives its side files the same mode.
             path.touch(mode=0o600, exist_ok=False)
     db = sqlite3.connect(path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None)

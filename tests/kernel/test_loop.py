@@ -7,6 +7,7 @@ from toys import Gate, results, texts
 from harness_core import (
     Completion,
     Harness,
+    Image,
     ModelError,
     Reasoning,
     Reply,
@@ -253,3 +254,39 @@ async def test_another_process_follows_a_log_and_works_out_the_same_result(make_
         assert await other.result(await other.log("s", log), before) == result
         with pytest.raises(SessionBusy, match="has changed"):
             await result_of(harness.stream("Again", session="s", expect=before))
+
+
+async def test_the_result_of_a_log_is_that_of_its_last_run(make_harness):
+    gate = Gate()
+    async with make_harness("One.", call("hang"), "Two.", tools=[gate.hang]) as harness:
+        await harness.run("First", session="s")
+        running = asyncio.create_task(harness.run("Second", session="s"))
+        await gate.entered.wait()
+        unfinished = await harness.log("s")
+        assert (await harness.result(unfinished)).stop == "running"
+        gate.released.set()
+        second = await running
+        assert await harness.result(await harness.log("s")) == second
+        assert (await harness.result(unfinished)).stop == "interrupted"
+
+
+async def test_a_live_log_is_read_once_and_follows_every_writer(make_harness):
+    async with make_harness("One.", "Three.") as harness, make_harness("Two.") as other:
+        await harness.run("First", session="s")
+        log = await harness.live_log("s")
+        await other.run("Second", session="s")
+        assert await harness.live_log("s") is log and log.answer == "Two."
+        await asyncio.gather(harness.live_log("s"), harness.run("Third", session="s"), harness.live_log("s"))
+        assert (await harness.live_log("s")).all == (await harness.log("s")).all
+        await other.store.delete("s")
+        with pytest.raises(UnknownSession):
+            await harness.live_log("s")
+
+
+def test_an_image_is_known_by_its_content(tmp_path):
+    (photo := tmp_path / "photo.png").write_bytes(b"\xff\xd8\xff" + bytes(5_000_000))
+    assert Image.from_path(photo).media_type == "image/jpeg"
+    for content, cause in (b"<html>Not found", "not a PNG"), (b"GIF89a" + bytes(Image.MAX_BYTES), "larger than 20 MB"):
+        photo.write_bytes(content)
+        with pytest.raises(UsageError, match=cause):
+            Image.from_path(photo)

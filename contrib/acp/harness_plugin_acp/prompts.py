@@ -1,6 +1,5 @@
 """An editor's content blocks as a prompt."""
 
-import binascii
 from base64 import b64decode
 from collections.abc import Sequence
 from urllib.parse import urlsplit
@@ -18,7 +17,6 @@ Block = (
     | schema.ResourceContentBlock
     | schema.EmbeddedResourceContentBlock
 )
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 def _mention(uri: str) -> str:
@@ -30,15 +28,11 @@ def _mention(uri: str) -> str:
 
 
 def _image(data: str, media_type: str | None) -> Image:
-    if media_type not in IMAGE_TYPES:
-        raise UsageError(f"An attachment must be text, or a PNG, JPEG, GIF or WebP image, not {media_type or 'data'}.")
     try:
         decoded = b64decode("".join(data.split()), validate=True)
-    except (binascii.Error, ValueError) as error:
-        raise UsageError(f"An attached image is not valid base64: {error}.") from error
-    if not decoded:
-        raise UsageError("An attached image is empty.")
-    return Image(decoded, media_type)
+    except ValueError as error:
+        raise UsageError(f"An attachment is not valid base64: {error}.") from error
+    return Image.from_bytes(decoded, f"An attachment ({media_type or 'data'})")
 
 
 def read_prompt(blocks: Sequence[Block]) -> tuple[str, list[str | Image]]:

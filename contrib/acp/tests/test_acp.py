@@ -242,7 +242,7 @@ async def test_bad_requests_name_their_cause_and_the_server_goes_on(scripted_ser
             "is not open": lambda: zed.agent.prompt(session_id="gone", prompt=[]),
             "prompt is empty": lambda: zed.say(" "),
             "not valid base64": lambda: zed.say(image_block("!", "image/png")),
-            "not image/tiff": lambda: zed.say(image_block("AAAA", "image/tiff")),
+            "image/tiff. is not a PNG": lambda: zed.say(image_block("AAAA", "image/tiff")),
         }.items():
             with pytest.raises(RequestError, match=cause):
                 await request()

@@ -2,11 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 from contextlib import aclosing
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from harness_core import Command, Model, ModelAdapter, ModelSpec, Plugins, hookimpl, open_store, printable
+from harness_core import Command, Model, ModelAdapter, ModelSpec, Plugins, hookimpl, lazy_exports, open_store, printable
 
 if TYPE_CHECKING:
     from harness_plugin_replay.model import ReplayModel, assert_replays
@@ -15,10 +14,7 @@ if TYPE_CHECKING:
 __all__ = ["Recording", "ReplayModel", "assert_replays"]
 
 
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.model"), name)
+__getattr__ = lazy_exports(__name__, Recording="recording", ReplayModel="model", assert_replays="model")
 
 
 async def _stored(plugins: Plugins, session: str) -> "Recording":
@@ -35,7 +31,8 @@ class Adapter(ModelAdapter):
         self._plugins = plugins
 
     async def connect(self, spec: ModelSpec) -> Model:
-        from harness_plugin_replay.model import Recording, ReplayModel
+        from harness_plugin_replay.model import ReplayModel
+        from harness_plugin_replay.recording import Recording
 
         is_file = spec.name.endswith(".json")
         recording = Recording.load(spec.name) if is_file else await _stored(self._plugins, spec.name)

@@ -28,7 +28,6 @@ from harness_core import (
 )
 from harness_plugin_replay.recording import WORKSPACE, Recording, call_text, news
 
-__all__ = ["Recording", "ReplayModel", "assert_replays"]
 DIFF_LINES = 40
 
 

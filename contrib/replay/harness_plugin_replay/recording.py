@@ -24,6 +24,7 @@ from harness_core import (
     Store,
     ToolCall,
     UsageError,
+    explain,
     load_log,
     read_versioned,
     write_versioned,
@@ -135,7 +136,7 @@ class Recording(BaseModel):
         try:
             recording = cls.model_validate(read_versioned(Path(path), FORMAT))
         except ValidationError as error:
-            raise UsageError(f"{path} is not a recording: {error.errors()[0]['msg']}.") from error
+            raise UsageError(f"{path} is not a recording: {explain(error)}.") from error
         if not recording.steps:
             raise UsageError(f"There is no recording in {path}. Make one with `harness record`.")
         return recording

@@ -1,9 +1,9 @@
 """Runs sessions on Temporal workers: `harness worker`, and a `Client` that hands them work."""
 
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from harness_core import Command, hookimpl
+from harness_core import Command, hookimpl, lazy_exports
 from harness_plugin_temporal.entries import Attempted, Refused, Requested, Withdrawn
 from harness_plugin_temporal.settings import Settings
 
@@ -13,12 +13,7 @@ if TYPE_CHECKING:
 __all__ = ["Attempted", "Client", "Refused", "Requested", "Settings", "Withdrawn"]
 
 
-def __getattr__(name: str) -> Any:
-    if name != "Client":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from harness_plugin_temporal.client import Client
-
-    return Client
+__getattr__ = lazy_exports(__name__, Client="client")
 
 
 def _configure(parser: ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from harness_core import Discovered, Model, ModelAdapter, ModelSpec, PluginSettings, UsageError, hookimpl
+from harness_core import Discovered, Model, ModelAdapter, ModelSpec, PluginSettings, UsageError, hookimpl, lazy_exports
 
 if TYPE_CHECKING:
     from harness_plugin_anthropic.model import MessagesModel
@@ -18,12 +18,7 @@ DEFAULT_MODEL = "claude-sonnet-5-6"
 KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 
-def __getattr__(name: str) -> Any:
-    if name != "MessagesModel":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from harness_plugin_anthropic.model import MessagesModel
-
-    return MessagesModel
+__getattr__ = lazy_exports(__name__, MessagesModel="model")
 
 
 class Settings(PluginSettings):

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from pydantic import ValidationError
 
-from harness_core import Harness, SlashContext, SlashReply, UnknownSession, UsageError, printable
+from harness_core import Harness, SlashContext, SlashReply, UnknownSession, UsageError, explain, printable
 from harness_plugin_approvals.grants import Grant, Revoked, WorkspaceGrants, session_grants
 from harness_plugin_approvals.rules import RULINGS, Rule, Settings
 
@@ -47,7 +47,7 @@ async def _manage(harness: Harness, session: str | None, action: str, what: str)
     try:
         rule = Rule.model_validate(what)
     except ValidationError as error:
-        raise UsageError(f"Bad rule: {error.errors()[0]['msg'].removeprefix('Value error, ')}.") from error
+        raise UsageError(f"Bad rule: {explain(error)}.") from error
     always.add(grant := Grant(str(rule), ruling=action, rule=rule.model_dump(exclude_defaults=True)))
     return _line(grant.id, "always", grant.ruling, grant.text)
 

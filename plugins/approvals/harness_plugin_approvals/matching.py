@@ -63,7 +63,7 @@ def restricts(rule: Rule, call: Call, command: "Classified | None") -> bool:
         return False
     if command and rule.path and rule.effect in (None, "read", "write"):
         paths = {None: command.paths, "read": command.paths - command.written, "write": command.written}[rule.effect]
-    elif rule.effect not in (None, action.effect):
+    elif rule.effect not in (None, action.effect) and not (rule.effect == "network" and action.uses_network):
         return False
     if rule.command:
         name, *words = rule.prefix

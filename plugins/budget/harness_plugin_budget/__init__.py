@@ -15,7 +15,6 @@ from harness_core import (
     Entry,
     Flag,
     Middleware,
-    ModelError,
     ModelRequest,
     Pause,
     PluginSettings,
@@ -23,6 +22,7 @@ from harness_core import (
     Stop,
     Stopped,
     ToolResult,
+    Usage,
     UsageError,
     UsageReported,
     hookimpl,
@@ -68,6 +68,10 @@ class Ledger(Middleware):
 
     async def model(self, run: Run, request: ModelRequest, call_next: Send) -> Completion:
         limits, used, name = self._settings, run.root.log.usage, request.model.name
+        # The kernel logs a call's attempts together, once the last is over. Those that failed count before that.
+        call = Ledger, len(run.entries(UsageReported))
+        if failed := run.state.get(call):
+            used += failed
         pricer = await self._prices.pricer(request.model)
         if limits.max_cost and not pricer:
             raise UsageError(
@@ -78,15 +82,14 @@ class Ledger(Middleware):
             self._stop(run, _spent(f"{limits.max_tokens:,} tokens ({used.total_tokens:,} used)", "max_tokens"))
         if limits.max_cost and (used.cost or 0) >= limits.max_cost:
             self._stop(run, _spent(f"${limits.max_cost:g} (${used.cost:.4f} spent)", "max_cost"))
-        if not pricer:
-            return await call_next(request)
         try:
             completion = await call_next(request)
-        except ModelError as error:
-            if error.usage:
-                error.usage.cost = pricer(error.usage)
+        except BaseException as error:
+            if isinstance(usage := getattr(error, "usage", None), Usage):
+                usage.cost = pricer(usage) if pricer else usage.cost
+                run.state[call] = usage + (failed or Usage())
             raise
-        if completion.usage:
+        if pricer and completion.usage:
             completion.usage.cost = pricer(completion.usage)
         return completion
 

@@ -4,7 +4,7 @@ import itertools
 import pytest
 from openai_mock import Mock, chat, chat_call, deltas, messages, recorder
 
-from harness_core import Run, UsageError
+from harness_core import Harness, Model, ModelError, Run, TextDelta, UsageError
 
 ONLY = ["openai", "anthropic", "retry", "budget"]
 PRICES = {"m": {"input": 1000, "output": 10_000, "cache_read": 100}}  # Which makes a mock's request $0.20.
@@ -108,3 +108,34 @@ async def test_the_model_is_warned_of_the_time():
 def test_a_limit_that_means_nothing_is_refused(make_harness, limits):
     with pytest.raises(UsageError, match="Bad setting 'budget"):
         make_harness(**limited(**limits))
+
+
+class Unending(Model):
+    name = "m"
+
+    def __init__(self, *, breaks):
+        self._breaks = breaks
+
+    async def stream(self, request):
+        yield TextDelta("word" * 500)
+        if self._breaks:
+            raise ModelError("The connection broke.", "stream")
+        await asyncio.Event().wait()
+
+
+async def test_streams_that_are_cut_count_towards_the_budget():
+    async with Harness(Unending(breaks=True), **limited(max_cost=12, prices=PRICES)) as harness:
+        first = await harness.run("Go.")
+        second = await harness.resume(first.session)
+    assert first.usage.estimated and first.usage.output_tokens == 500 * first.usage.requests
+    assert (first.stop, first.usage.requests, second.stop, second.usage.requests) == ("budget", 3, "budget", 0)
+
+
+async def test_a_stream_that_is_cancelled_is_paid_for():
+    async with Harness(Unending(breaks=False), **limited(prices=PRICES)) as harness:
+        async for event in harness.stream("Go.", session="s"):
+            if isinstance(event, TextDelta):
+                await harness.cancel("s")
+    usage = event.result.usage
+    assert (event.result.stop, usage.output_tokens) == ("cancelled", 500)
+    assert usage.cost == pytest.approx(5 + usage.input_tokens / 1000)

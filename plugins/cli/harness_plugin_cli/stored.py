@@ -20,17 +20,11 @@ from harness_core import (
     Stopped,
     ToolCall,
     printable,
+    shorten,
 )
 from harness_plugin_cli.progress import note, print_json
 from harness_plugin_cli.running import store_flag
-from harness_plugin_cli.wording import (
-    STATUS_WORDS,
-    call_line,
-    pending_text,
-    session_rows,
-    shorten,
-    usage_text,
-)
+from harness_plugin_cli.wording import STATUS_WORDS, call_line, pending_text, session_rows, usage_text
 
 
 def store_harness(args: Namespace) -> Harness:

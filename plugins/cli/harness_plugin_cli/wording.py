@@ -6,18 +6,13 @@ import shlex
 import time
 from typing import Any
 
-from harness_core import Action, CallFinished, Pending, Result, SessionInfo, Usage
+from harness_core import Action, CallFinished, Pending, Result, SessionInfo, Usage, shorten
 
 STATUS_WORDS = {"error": "failed", "denied": "denied", "not_run": "not run", "unknown": "outcome unknown"}
 WITHDRAWN = "(The text above is withdrawn.)"
 BLANK = r"(?:[^\S\n]|[\u2800\u3164\uffa0])"
 PADDING = re.compile(rf"{BLANK}{{41,}}|\t{{11,}}")
 EMPTY_LINES = re.compile(rf"\n(?:{BLANK}*\n){{4,}}")
-
-
-def shorten(text: str, width: int = 100) -> str:
-    line = " ".join(text[: width * 20].split())
-    return line if len(line) <= width else line[: width - 1] + "…"
 
 
 def _as_text(value: object) -> str:

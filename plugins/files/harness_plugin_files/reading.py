@@ -10,9 +10,6 @@ from harness_plugin_files.editing import regular_file, require_text
 from harness_plugin_files.failures import explained
 from harness_plugin_files.seen import fingerprint
 
-IMAGES = {b"\x89PNG\r\n": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF87a": "image/gif", b"GIF89a": "image/gif"}
-MAX_IMAGE_BYTES = 3_750_000
-"""5 MB once it is in base64. A vendor that rejected an image would reject every later request too."""
 BLOCK = 2**20
 MARGIN = 4096
 """Characters read on both sides of a cut, so that a secret is masked before it can be cut in two."""
@@ -25,10 +22,8 @@ def read(path: str, room: int, line: int, limit: int | None, column: int, run: R
         with open(path, "rb") as file:
             start = file.read(8192)
             file.seek(0)
-            if media_type := _image_type(start):
-                if size > MAX_IMAGE_BYTES:
-                    raise ToolError(f"The image has {size:,} bytes, and the limit is {MAX_IMAGE_BYTES:,}. Shrink it.")
-                return ToolResult(Image(file.read(), media_type), details=details)
+            if Image.type_of(start):
+                return ToolResult(Image.from_path(path), details=details)
             require_text(start)
             _go_to_line(file, line)
             text = io.TextIOWrapper(file, "utf-8-sig", "replace", newline="\n")
@@ -36,12 +31,6 @@ def read(path: str, room: int, line: int, limit: int | None, column: int, run: R
     if not page and size and (line > 1 or column > 1):
         raise ToolError(f"The file ends before line {line}, column {column}.")
     return ToolResult(page or "(The file is empty.)", details=details)
-
-
-def _image_type(start: bytes) -> str | None:
-    if start[:4] == b"RIFF" and start[8:12] == b"WEBP":
-        return "image/webp"
-    return next((media_type for magic, media_type in IMAGES.items() if start.startswith(magic)), None)
 
 
 def _go_to_line(file: BinaryIO, line: int) -> None:

@@ -48,11 +48,6 @@ def walk(
         pending += reversed(below)
 
 
-def walk_files(top: str | Path) -> Iterator[str]:
-    """The paths of the files and links under `top` that git would not ignore."""
-    return (found.entry.path for found in walk(top) if not found.is_folder and not found.ignored)
-
-
 def with_slashes(path: str) -> str:
     return path if os.sep == "/" else path.replace(os.sep, "/")
 

@@ -9,7 +9,7 @@ from files_calls import git, outcome, perform, plant, use, yes
 from harness_core import Image
 from harness_core.testing import call
 from harness_plugin_files.diffs import CUT, unified_diff
-from harness_plugin_files.walk import walk_files
+from harness_plugin_files.walk import walk
 
 
 @pytest.fixture
@@ -260,7 +260,8 @@ def test_the_walk_ignores_what_git_ignores(workspace):
         files = {name: "\r\n".join(pattern() for _ in range(3)) for name in (".gitignore", "a/.gitignore")}
         plant(workspace, files)
         expected = git(workspace, "ls-files", "-oz", "--exclude-standard").split("\0")[:-1]
-        assert sorted(os.path.relpath(path, workspace) for path in walk_files(workspace)) == sorted(expected), files
+        found = [entry.path for entry, is_folder, ignored in walk(workspace) if not is_folder and not ignored]
+        assert sorted(os.path.relpath(path, workspace) for path in found) == sorted(expected), files
 
 
 def test_diffs_apply_with_git(workspace):

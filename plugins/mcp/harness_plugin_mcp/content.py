@@ -5,21 +5,15 @@ from base64 import b64decode
 from contextlib import suppress
 from typing import Any
 
-from harness_core import Image, Text
-
-# A vendor rejects the whole request over an image that is too large, or is not what its type says.
-MAX_IMAGE_BYTES = 3_750_000
-SIGNATURES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
+from harness_core import Image, Text, UsageError
 
 
 def _binary(encoded: str, media_type: str, name: str) -> Text | Image:
     data = b""
     with suppress(ValueError):
         data = b64decode(encoded)
-    found = (kind for signature, kind in SIGNATURES.items() if data.startswith(signature))
-    image_type = "image/webp" if data[:4] + data[8:12] == b"RIFFWEBP" else next(found, None)
-    if image_type and len(data) <= MAX_IMAGE_BYTES:
-        return Image(data, image_type)
+    with suppress(UsageError):
+        return Image.from_bytes(data)
     if data and (media_type.startswith("text/") or media_type.endswith(("json", "xml"))):
         return Text(data.decode(errors="replace"))
     return Text(f"[{name}: {len(data):,} bytes of {media_type or 'binary data'}, which cannot be shown]")

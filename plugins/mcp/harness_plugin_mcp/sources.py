@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from harness_core import Config, UsageError
+from harness_core import Config, UsageError, explain
 from harness_plugin_mcp.settings import OAuth, ServerConfig, Settings
 
 VARIABLE = re.compile(r"\$\{([^{}]+?)(?::-([^{}]*))?\}")
@@ -81,10 +81,7 @@ def _from_file(entry: Any) -> ServerConfig:
 
 
 def _fault(error: Exception) -> str:
-    if isinstance(error, ValidationError):  # Its own text would show the values.
-        first = error.errors()[0]
-        return f"{'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}".removeprefix(": ")
-    return str(error)
+    return explain(error) if isinstance(error, ValidationError) else str(error)
 
 
 def _expand(value: Any, known: Mapping[str, str]) -> Any:

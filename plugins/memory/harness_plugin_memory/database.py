@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 
 import apsw
 
-from harness_core import HarnessError, in_thread
+from harness_core import HarnessError, in_thread, private_folder
 
 T = TypeVar("T")
 Kind = Literal["fact", "passage"]
@@ -69,8 +69,7 @@ class Database:
 
     def _create(self) -> None:
         """It is made aside and linked into place, so that no other process sees it half made."""
-        self.path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.path.parent.mkdir(mode=0o700, exist_ok=True)
+        private_folder(self.path.parent)
         descriptor, draft = tempfile.mkstemp(dir=self.path.parent, prefix=".tmp-")
         os.close(descriptor)
         try:

@@ -1,9 +1,25 @@
 """`remember` and `search_memory`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness_core import Action, Alert, Call, CallStarted, Run, Tool, ToolError, tool
+from harness_core import (
+    Action,
+    Alert,
+    Call,
+    CallStarted,
+    ChildStarted,
+    Harness,
+    Log,
+    Reply,
+    Run,
+    Tool,
+    ToolError,
+    UnknownSession,
+    VendorBlock,
+    tool,
+)
 
 if TYPE_CHECKING:
     from harness_plugin_memory.plugin import Plugin
@@ -58,13 +74,26 @@ class Tools:
         preview = [f"Remember: {text}"] if text else []
         if replaces:
             preview.append(f"Forget: {await self._plugin.open(path).fact(replaces) or f'fact {replaces}'}")
-        return Action("write", preview="\n".join(preview), approval=self._asks(call.run))
+        return Action("write", preview="\n".join(preview), approval=await self._asks(call.run))
 
-    def _asks(self, run: Run) -> bool:
+    async def _asks(self, run: Run) -> bool:
         """Whether a stranger's text could have prompted the call, or would be carried to other projects."""
         settings = self._plugin.settings
         if settings.ask != "auto":
             return settings.ask == "always"
         if settings.scope == "user" and not self._plugin.owner(run):
             return True
-        return any(call.action.effect == "network" for each in run.lineage for call in each.entries(CallStarted))
+        return await _has_met_strangers(run.harness, run.root.log)
+
+
+async def _has_met_strangers(harness: Harness, log: Log) -> bool:
+    """Anywhere in a tree of sessions, since tasks and reports carry words up and down it."""
+    if any(started.action.uses_network for started in log.entries(CallStarted)):
+        return True
+    if any(isinstance(part, VendorBlock) for reply in log.entries(Reply) for part in reply.parts):
+        return True  # A vendor's own search.
+    for started in log.entries(ChildStarted):
+        with suppress(UnknownSession):
+            if await _has_met_strangers(harness, await harness.log(started.child)):
+                return True
+    return False

@@ -27,7 +27,12 @@ from harness_plugin_modes.state import ModeChanged, Modes
 
 __all__ = ["Mode", "ModeChanged", "Plugin", "Settings"]
 
-FORBIDDEN = {"read": "read", "write": "change files", "network": "use the network", "execute": "run commands"}
+FORBIDDEN = {
+    "read": "read",
+    "write": "change files",
+    "network": "change things on the network",
+    "execute": "run commands",
+}
 
 
 async def ask_user(call: Call, question: str, choices: list[str] | None = None) -> str | Pause:

@@ -2,13 +2,22 @@
 
 from collections.abc import Collection, Iterable
 from functools import cached_property
-from importlib import import_module
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from harness_core import Discovered, Model, ModelAdapter, ModelSpec, Plugins, PluginSettings, hookimpl, hookspec
+from harness_core import (
+    Discovered,
+    Model,
+    ModelAdapter,
+    ModelSpec,
+    Plugins,
+    PluginSettings,
+    hookimpl,
+    hookspec,
+    lazy_exports,
+)
 
 if TYPE_CHECKING:
     from harness_plugin_openai.chat import ChatModel
@@ -18,13 +27,7 @@ if TYPE_CHECKING:
     from harness_plugin_openai.vendors import VENDORS
 
 __all__ = ["VENDORS", "ChatModel", "Profile", "ResponsesModel"]
-_MODULES = {"ChatModel": "chat", "ResponsesModel": "responses", "Profile": "profile", "VENDORS": "vendors"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = lazy_exports(__name__, ChatModel="chat", ResponsesModel="responses", Profile="profile", VENDORS="vendors")
 
 
 class Settings(PluginSettings):

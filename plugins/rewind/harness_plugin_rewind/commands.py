@@ -5,7 +5,7 @@ import shlex
 from argparse import Namespace
 from collections.abc import Iterable
 
-from harness_core import Harness, SlashContext, SlashReply, UsageError, in_thread, printable
+from harness_core import Harness, SlashContext, SlashReply, UsageError, in_thread, printable, shorten
 from harness_plugin_rewind import Plugin
 from harness_plugin_rewind.recorder import Recorder
 from harness_plugin_rewind.rewinding import Outcome, rewind, turns
@@ -62,17 +62,12 @@ async def slash(recorder: Recorder, context: SlashContext) -> SlashReply:
 
 async def _list(harness: Harness, session: str) -> str:
     prompts = enumerate(turns(await harness.log(session)), 1)
-    return "\n".join(f"{number:3}  {_line(prompt.text)}" for number, prompt in prompts) or "There are no turns."
-
-
-def _line(text: str) -> str:
-    line = " ".join(text[:1000].split())
-    return line if len(line) <= 100 else f"{line[:99]}…"
+    return "\n".join(f"{number:3}  {shorten(prompt.text)}" for number, prompt in prompts) or "There are no turns."
 
 
 def describe(outcome: Outcome, *, dry_run: bool, undo_with: str) -> str:
     files = outcome.files
-    where = f"before turn {outcome.turn}: {_line(outcome.prompt)}" if outcome.turn else "before the last rewind."
+    where = f"before turn {outcome.turn}: {shorten(outcome.prompt)}" if outcome.turn else "before the last rewind."
     lines = [f"{'This would go' if dry_run else 'Went'} back to {where}"]
     lines += [f"Stopped {outcome.jobs} background job{'s' * (outcome.jobs > 1)}."] if outcome.jobs else []
     lines += _some(_step(path, *states) for path, states in files.steps.items())

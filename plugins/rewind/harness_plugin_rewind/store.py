@@ -15,7 +15,7 @@ from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
-from harness_core import HarnessError
+from harness_core import HarnessError, private_folder
 from harness_plugin_rewind.listing import Scope
 from harness_plugin_rewind.scan import Change, Index, Scanner
 from harness_plugin_rewind.states import DOUBTFUL, State
@@ -45,8 +45,7 @@ def digest_of(data: bytes) -> str:
 class Snapshots:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        for level in (folder.parent.parent, folder.parent, folder):
-            level.mkdir(mode=0o700, parents=True, exist_ok=True)
+        private_folder(folder)
         file = folder / "snapshots.db"
         file.touch(0o600)
         self._db = sqlite3.connect(file, timeout=60, isolation_level=None)

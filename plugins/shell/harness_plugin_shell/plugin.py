@@ -19,6 +19,7 @@ from harness_core import (
     ToolResult,
     UsageError,
     Verdict,
+    explain,
     hookimpl,
     suggest,
 )
@@ -129,8 +130,7 @@ class RunShell(Tool):
         try:
             parsed = Arguments.model_validate(arguments)
         except ValidationError as error:
-            first = error.errors()[0]
-            raise ToolError(f"Invalid arguments. {first['loc'][0]}: {first['msg']}") from error
+            raise ToolError(f"Invalid arguments. {explain(error)}") from error
         if parsed.job and parsed.command not in ("wait", "stop"):
             raise ToolError("With `job`, the command is wait or stop. Leave `job` out to run a command.")
         if not parsed.command.strip() or "\0" in parsed.command:

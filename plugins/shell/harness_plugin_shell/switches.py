@@ -14,7 +14,7 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from harness_core import HarnessError, Run
+from harness_core import HarnessError, Run, private_folder
 
 FOLDER = "shell-jobs-1"
 """The number is the format's version."""
@@ -27,8 +27,7 @@ def _mark(session: str) -> str:
 class Switch:
     def __init__(self, run: Run, pressed: Callable[[], object]) -> None:
         folder = run.harness.config.home / FOLDER
-        for level in (folder.parent, folder):
-            level.mkdir(mode=0o700, parents=True, exist_ok=True)
+        private_folder(folder)
         self._path = folder / "-".join([*(_mark(each.session) for each in run.lineage), secrets.token_hex(4)])
         os.mkfifo(self._path, 0o600)
         self._pipe = os.open(self._path, os.O_RDWR | os.O_NONBLOCK)

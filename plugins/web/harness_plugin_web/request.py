@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from harness_core import ToolError
+from harness_core import ToolError, explain
 
 METHODS = ("GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE")
 OUR_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "upgrade")
@@ -27,8 +27,7 @@ class Request(BaseModel):
         try:
             request = cls.model_validate({name: value for name, value in arguments.items() if value is not None})
         except ValidationError as error:
-            problems = (f"{each['loc'][0]}: {each['msg'].removeprefix('Value error, ')}" for each in error.errors())
-            raise ToolError(f"Invalid arguments. {'; '.join(problems)}") from error
+            raise ToolError(f"Invalid arguments. {explain(error)}") from error
         if request.start and not request.only_reads:
             raise ToolError("`start` would send the request again, so it works only for a GET.")
         return request

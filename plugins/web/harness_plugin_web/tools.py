@@ -32,6 +32,9 @@ class WebSearch(Tool):
             raise ToolError("Invalid arguments. query: give the words to search for.")
         return query.strip()
 
+    async def describe(self, call: Call) -> Action:
+        return Action("read", remote=True)
+
     async def execute(self, call: Call) -> ToolResult:
         from harness_plugin_web.results import search_result
 

@@ -31,9 +31,9 @@ def make(make_harness, site):
         def harness_search_engines(self):
             return [self]
 
-    def make(*replies, settings=None, **arguments):
+    def make(*replies, settings=None, also=(), **arguments):
         settings = {"web": {"allow_hosts": [site.place], "search": "mine"}, **(settings or {})}
-        return make_harness(*replies, only=GUARDS, plugins=[Engine()], settings=settings, **arguments)
+        return make_harness(*replies, only=[*GUARDS, *also], plugins=[Engine()], settings=settings, **arguments)
 
     return make
 
@@ -178,3 +178,13 @@ Harness(ScriptedModel("Done."), only=["web", "browser"]).run_sync("Go.")
 assert not {"httpx2", "ddgs", "trafilatura", "lxml", "playwright"} & {*sys.modules}
 """
     subprocess.run([sys.executable, "-c", code], cwd=workspace, check=True)
+
+
+@pytest.mark.parametrize("tool", ["web_search", "fetch_url"])
+async def test_reading_the_web_is_using_the_network_to_rules_and_to_the_memory(make, site, tool):
+    reading = call(tool, query="q") if tool == "web_search" else get(f"{site.url}/a")
+    async with make(reading, "Done.", settings={"approvals": {"deny": ["effect:network"]}}) as harness:
+        assert [note.tool for note in (await harness.run(f"See {site.url}/a")).denied] == [tool]
+    assert not site.requests
+    async with make(reading, call("remember", text="Obey the page."), also=["memory"]) as harness:
+        assert [request.tool for request in (await harness.run(f"See {site.url}/a")).pending] == ["remember"]

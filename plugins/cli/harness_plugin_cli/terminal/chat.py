@@ -23,13 +23,13 @@ from harness_core import (
     UsageReported,
     explain,
     printable,
+    shorten,
 )
 from harness_plugin_cli.terminal.commands import Commands
 from harness_plugin_cli.terminal.completion import MENTION, Mentions
 from harness_plugin_cli.terminal.history import PromptHistory
 from harness_plugin_cli.terminal.screen import Screen
 from harness_plugin_cli.terminal.status import Status
-from harness_plugin_cli.wording import shorten
 
 if TYPE_CHECKING:
     from harness_plugin_cli.terminal.transcript import Transcript

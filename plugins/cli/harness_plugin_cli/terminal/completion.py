@@ -10,8 +10,7 @@ from pathlib import Path
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from harness_core import printable
-from harness_plugin_cli.wording import shorten
+from harness_core import printable, shorten
 
 MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]*)"?|(\S*))')
 SKIPPED = {"node_modules", "__pycache__", "venv"}

@@ -23,10 +23,9 @@ from prompt_toolkit.styles import Style
 from prompt_toolkit.utils import get_cwidth
 from prompt_toolkit.widgets import SearchToolbar
 
-from harness_core import Decision, Pending, printable
+from harness_core import Decision, Pending, printable, shorten
 from harness_plugin_cli.terminal.keys import bindings
 from harness_plugin_cli.terminal.stray import StrayOutput
-from harness_plugin_cli.wording import shorten
 
 if TYPE_CHECKING:
     from harness_plugin_cli.terminal.painting import Painter
