@@ -15,15 +15,17 @@ from harness_core.errors import UsageError
 
 
 def import_sdk(name: str) -> None:
-    """Import a large package with one garbage collection, in place of hundreds now and a full one in mid-run."""
-    if name in sys.modules or not gc.isenabled() or gc.get_threshold()[0] > 10_000:
-        return  # It is there, or the program has tuned the collector itself.
+    """Import a large package without the hundreds of garbage collections that its new objects would set off."""
+    if name in sys.modules or not gc.isenabled():
+        return
     gc.disable()
     try:
         import_module(name)
+        if not gc.get_freeze_count():  # What the program has frozen must stay so.
+            gc.freeze()
+            gc.unfreeze()  # All objects now count as old, so the next young collection does not look at them.
     finally:
         gc.enable()
-    gc.collect()
 
 
 def check_endpoint(url: str, key: str) -> None:

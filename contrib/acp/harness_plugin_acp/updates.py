@@ -63,6 +63,7 @@ class Updates:
         self._streamed = False
         self._after_text = False
         self._calls: dict[str, OpenCall] = {}
+        self._unsent: dict[str, schema.ToolCallStart] = {}
         self._with_output: dict[str, OpenCall] = {}
         self._children: dict[str, str] = {}
         self._plan: list[schema.PlanEntry] = []
@@ -70,7 +71,7 @@ class Updates:
 
     def take(self) -> list[Update]:
         self._gather()
-        ready, self._ready = self._ready, []
+        ready, self._ready, self._unsent = self._ready, [], {}
         return ready
 
     def add(self, update: Update) -> None:
@@ -211,11 +212,17 @@ class Updates:
         if call_id not in self._calls:
             title = printable(self._who(session) + call_line(tool, arguments))
             self._calls[call_id], self._after_text = OpenCall(arguments), False
-            self.add(schema.ToolCallStart(tool_call_id=call_id, title=title, status="pending", raw_input=arguments))
+            start = schema.ToolCallStart(tool_call_id=call_id, title=title, status="pending", raw_input=arguments)
+            self.add(self._unsent.setdefault(call_id, start))
         return self._calls[call_id]
 
     def _change(self, call_id: str, **fields: Any) -> None:
-        self.add(schema.ToolCallProgress(tool_call_id=call_id, **fields))
+        """A call that the editor has yet to hear of is sent once, as it now stands. That is every stored call."""
+        if start := self._unsent.get(call_id):
+            for name, value in fields.items():
+                setattr(start, name, value)
+        else:
+            self.add(schema.ToolCallProgress(tool_call_id=call_id, **fields))
 
     def _finish(self, result: CallFinished) -> None:
         self._announce(result.session, result.call, result.tool, {})

@@ -11,7 +11,7 @@ import re
 import sys
 from collections.abc import Iterator
 
-BLOCK = 4 * 2**20
+FIRST_BLOCK, BLOCK = 2**16, 4 * 2**20
 LONGEST_LINE = 64 * 2**20
 SHOWN = 300
 """Characters of a long line."""
@@ -25,14 +25,21 @@ def paths() -> Iterator[bytes]:
 
 
 def blocks(path: bytes) -> Iterator[str]:
-    """A text file in pieces that end where a line does."""
-    with open(path, "rb") as file:
-        if b"\0" in file.peek()[:8192]:
+    """A text file in pieces that end where a line does. Most files are small, and `open` would cost more than they."""
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        data = os.read(descriptor, FIRST_BLOCK)
+        if data.find(b"\0", 0, 8192) >= 0:
             return
-        size = min(os.fstat(file.fileno()).st_size + 1, BLOCK)
-        while block := file.read(size) + file.readline(LONGEST_LINE):
-            text = block.decode(errors="replace").removeprefix("\ufeff")
+        size = FIRST_BLOCK
+        while data:
+            more = os.read(descriptor, size)
+            end = data.rfind(b"\n") + 1 if more and len(data) < LONGEST_LINE else len(data)
+            text = data[:end].decode(errors="replace").removeprefix("\ufeff")
             yield text.replace("\r\n", "\n") if "\r" in text else text
+            data, size = data[end:] + more, BLOCK
+    finally:
+        os.close(descriptor)
 
 
 def matches(pattern: re.Pattern[str], path: bytes) -> Iterator[tuple[int, str]]:

@@ -7,6 +7,7 @@ Paths here are absolute strings with their symlinks resolved. Names are compared
 import fnmatch
 import os
 import re
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -29,13 +30,16 @@ _SECRET_FILES = """
 """
 _PUBLIC_FILES = "*.example *.sample *.template *.dist *.pub example.env sample.env cacert.pem"
 _SECRET_FOLDER = re.compile(
-    r"/(\.ssh|\.gnupg|\.aws|\.azure|\.kube|\.password-store|\.config/(gcloud|gh)|\.docker/config\.json)(/|$)", re.I
+    r"/(\.ssh|\.gnupg|\.aws|\.azure|\.kube|\.password-store|\.config/(gcloud|gh)|\.docker/config\.json)(/|$)"
 )
 GIT_CREDENTIAL = re.compile(rb"https?://[^/\s]+@|extraheader|(password|token)\s*[=\n]", re.IGNORECASE)
 
 
-def _any_of(globs: str) -> re.Pattern[str]:
-    return re.compile("|".join(map(fnmatch.translate, globs.split())), re.IGNORECASE)
+def _any_of(globs: str) -> Callable[[str], object]:
+    """A test of a name in lower case. Every file of a search meets it, and `endswith` is far quicker than `.*`."""
+    endings = tuple(glob[1:] for glob in globs.split() if glob.rfind("*") == 0)
+    match = re.compile("|".join(fnmatch.translate(glob) for glob in globs.split() if glob.rfind("*"))).match
+    return lambda name: name.endswith(endings) or match(name)
 
 
 _SECRET_FILE, _PUBLIC_FILE = _any_of(_SECRET_FILES), _any_of(_PUBLIC_FILES)
@@ -93,6 +97,10 @@ class Rules:
         return list(dict.fromkeys(map(os.path.realpath, paths)))
 
     @cached_property
+    def _private_in_lower_case(self) -> tuple[str, ...]:
+        return tuple(path.lower() for path in self.private)
+
+    @cached_property
     def protected_at_top(self) -> list[str]:
         """The protected paths that have a fixed place, whether or not they exist. These are not resolved."""
         trusted = [name for p in self._run.harness.plugins.active for name in getattr(p.instance, "trusted_files", ())]
@@ -114,8 +122,9 @@ class Rules:
 
     def is_private(self, path: str, *, reading: bool = True) -> bool:
         """A workspace or a readable root that lies within a private folder is not private itself."""
-        for private in self.private:
-            if inside(path.lower(), private.lower()):
+        lower = path.lower()
+        for private in self.private if lower.startswith(self._private_in_lower_case) else ():
+            if inside(lower, private.lower()):
                 places = [self.workspace, *(self.roots if reading else ())]
                 if not any(inside(path, place) and not inside(private, place) for place in places):
                     return True
@@ -123,16 +132,17 @@ class Rules:
 
     def is_secret(self, path: str) -> bool:
         """Whether it is a file that usually holds secrets, or a folder of them."""
-        relative = self.relative(path)
-        name = relative[relative.rfind("/") + 1 :]
-        if _SECRET_FILE.match(name) and not _PUBLIC_FILE.match(name) and not os.path.isdir(path):
+        lower = with_slashes(path).lower()
+        name = lower[lower.rfind("/") + 1 :]
+        if _SECRET_FILE(name) and not _PUBLIC_FILE(name) and not os.path.isdir(path):
             return True
-        if name.lower() == "config" and "/.git/" in with_slashes(path).lower() and os.path.isfile(path):
+        if name == "config" and "/.git/" in lower and os.path.isfile(path):
             return bool(GIT_CREDENTIAL.search(Path(path).read_bytes()))
-        if _SECRET_FOLDER.search(with_slashes(path)):
+        if "/." in lower and _SECRET_FOLDER.search(lower):
             return True
-        extra = (self._secret, *self.withheld)
-        return any(extra) and any(globs.covers(relative, os.path.isdir(path)) for globs in extra)
+        if not (self.settings.secret or self.withheld):
+            return False
+        return any(globs.covers(self.relative(path), os.path.isdir(path)) for globs in (self._secret, *self.withheld))
 
     def is_hidden(self, path: str) -> bool:
         """Whether its content must not be shown without a confirmation."""
@@ -140,7 +150,7 @@ class Rules:
 
     def is_listed_as_protected(self, path: str) -> bool:
         """Whether the user's own patterns cover it."""
-        return bool(self._protected) and self._protected.covers(self.relative(path), os.path.isdir(path))
+        return bool(self.settings.protected) and self._protected.covers(self.relative(path), os.path.isdir(path))
 
     def is_protected(self, path: str) -> bool:
         return (

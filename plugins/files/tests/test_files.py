@@ -8,6 +8,7 @@ from files_calls import git, outcome, perform, plant, use, yes
 
 from harness_core import Image
 from harness_core.testing import call
+from harness_plugin_files import matcher
 from harness_plugin_files.diffs import CUT, unified_diff
 from harness_plugin_files.walk import walk
 
@@ -278,3 +279,12 @@ def test_diffs_apply_with_git(workspace):
             git(workspace, "apply", "patch")
             assert (workspace / "a").read_bytes() == new
     assert unified_diff("a", b"x\n" * 99_999, b"y\n" * 99_999).endswith(CUT)
+
+
+def test_search_numbers_lines_across_the_pieces_of_a_large_file(tmp_path):
+    chance = random.Random(1)
+    lines = [f"{'é' * chance.choice([0, 5, 100, 70_000 * (n % 500 == 3)])} line {n}" for n in range(60_000)]
+    (file := tmp_path / "large.txt").write_bytes("\r\n".join(lines).encode())
+    found = list(matcher.matches(re.compile(r"line \d*[39]$", re.MULTILINE), bytes(file)))
+    assert [number for number, _ in found] == [n + 1 for n in range(60_000) if n % 10 in (3, 9)]
+    assert all(text.endswith(f"line {number - 1}") for number, text in found)
