@@ -69,8 +69,11 @@ class Image:
 
     @classmethod
     def from_path(cls, path: str | Path) -> Self:
-        with open(path, "rb") as file:
-            return cls.from_bytes(file.read(cls.MAX_BYTES + 1), str(path))
+        try:
+            with open(path, "rb") as file:
+                return cls.from_bytes(file.read(cls.MAX_BYTES + 1), str(path))
+        except OSError as error:
+            raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
 
 
 @dataclass(slots=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import settings_reference
 
+import harness_core
 from harness_core import hooks
 
 ROOT = Path(__file__).parent.parent
@@ -64,6 +65,11 @@ def test_a_hook_has_an_example_and_a_test(hook):
     section = GUIDE.read_text().partition(f"### {hook}\n")[2].partition("\n##")[0]
     assert f"def {hook}(" in section
     assert any(f"def test_{hook}(" in path.read_text() for path in ROOT.glob("tests/kernel/*.py"))
+
+
+def test_every_public_function_is_in_the_manual():
+    functions = [name for name in harness_core.__all__ if name.islower()]
+    assert [name for name in functions if not re.search(rf"\b{name}\b", GUIDE.read_text())] == []
 
 
 def test_the_settings_reference_is_current():

@@ -19,6 +19,7 @@ from harness_core.errors import HarnessError, SessionBusy, Stop, StoreError, Too
 from harness_core.events import Alert, Result, RunFinished
 from harness_core.messages import Content, Image, Text, text_of
 from harness_core.storage.store import SessionInfo
+from harness_core.terminal import shorten
 
 if TYPE_CHECKING:
     from harness_core.run import Run
@@ -49,7 +50,7 @@ class Start:
 async def take_session(run: "Run", *, create: bool, title: str = "") -> None:
     harness = run.harness
     parent = run.parent.session if run.parent else ""
-    title = harness.redactor.text(" ".join(title[:1000].split()))[:100]
+    title = shorten(harness.redactor.text(title[:1000]))
     info = SessionInfo(run.session, parent, harness.redactor.text(str(run.workspace)), title)
     await run.inner.journal.open(harness.store, info, create=create, known=harness.inner.take_log(run.session))
     run.inner.journal.on_cancel = lambda: run.stop("cancelled", now=True)

@@ -26,7 +26,7 @@ async def from_chat(context: SlashContext) -> SlashReply:
 async def _manage(harness: Harness, session: str | None, action: str, what: str) -> str:
     always = WorkspaceGrants(harness.config)
     try:
-        for_session = session_grants(await harness.log(session)) if session else []
+        for_session = session_grants(await harness.live_log(session)) if session else []
     except UnknownSession:  # A chat that has had no prompt yet.
         for_session = []
     if action == "list" and not what:

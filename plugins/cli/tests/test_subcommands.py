@@ -130,7 +130,7 @@ def test_a_running_session_can_be_shown_steered_and_cancelled(cli, workspace, sc
         ("run Go --model m --set shell.timeot=1", 2, "Did you mean 'shell.timeout'"),
         ("run Go --model m --max-steps many", 2, "max_steps"),
         ("run Go --workspace missing", 2, "not a folder"),
-        ("run Go --image missing.png", 1, "missing.png"),
+        ("run Go --image missing.png", 2, "missing.png"),
         ("run", 2, "Give a task"),
         ("run Go --disable cli", 2, "`cli` plugin"),
         ("resume lost", 2, "no session 'lost'"),

@@ -61,7 +61,7 @@ async def slash(recorder: Recorder, context: SlashContext) -> SlashReply:
 
 
 async def _list(harness: Harness, session: str) -> str:
-    prompts = enumerate(turns(await harness.log(session)), 1)
+    prompts = enumerate(turns(await harness.live_log(session)), 1)
     return "\n".join(f"{number:3}  {shorten(prompt.text)}" for number, prompt in prompts) or "There are no turns."
 
 
