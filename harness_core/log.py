@@ -218,8 +218,8 @@ class Log:
         return cast("list[E]", (self._by_class if every_branch else self.branch.by_class)[cls])
 
     def last(self, cls: type[E], *, every_branch: bool = False) -> E | None:
-        entries = self.entries(cls, every_branch=every_branch)
-        return entries[-1] if entries else None
+        entries = (self._by_class if every_branch else self.branch.by_class).get(cls)
+        return cast("E", entries[-1]) if entries else None
 
     @property
     def answer(self) -> str:

@@ -1,6 +1,7 @@
 """What the plugins contribute, sorted once so that a step only walks short lists."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from harness_core.config.loader import Owned, Plugins, as_tool
@@ -64,12 +65,20 @@ class Assembly:
         self.observers = _overriding(middleware, Middleware, "observe")
 
 
+@dataclass(slots=True)
+class _Wrapped:
+    """One object where a closure is five. The garbage collector meets each for every request that is waiting."""
+
+    wrapper: Any
+    leading: tuple[Any, ...]
+    call_next: Any
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.wrapper(*self.leading, *arguments, self.call_next)
+
+
 def nest(wrappers: list[Owned], innermost: Any, *leading: Any) -> Any:
     """`innermost` inside the wrappers. Each gets the leading arguments, those of the call, and the next."""
-
-    def wrap(wrapper: Any, call_next: Any) -> Any:
-        return lambda *arguments: wrapper(*leading, *arguments, call_next)
-
     for _, wrapper in reversed(wrappers):
-        innermost = wrap(wrapper, innermost)
+        innermost = _Wrapped(wrapper, leading, innermost)
     return innermost

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from contextlib import aclosing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import from_json
@@ -31,18 +31,29 @@ def new_request(run: "Run", model: Model, system: str, messages: Sequence[Messag
 
 async def call_model(run: "Run", request: ModelRequest, *, is_step: bool) -> Completion:
     """Only a step's text is streamed to the front end. Every attempt is billed, a failed one too."""
-    bills: list[UsageReported] = []
-    shown = False
+    attempts = _Attempts(run, is_step, [])
+    try:
+        completion: Completion = await nest(run.inner.assembly.around_model, attempts.send, run)(request)
+        return completion
+    finally:
+        for bill in attempts.bills:  # Only now, so that middleware could put a price on it.
+            _charge(run, bill)
+        for ancestor in run.lineage[1:]:
+            await ancestor.commit()
 
-    def withdraw() -> None:
-        nonlocal shown
-        if shown:
-            run.emit(TextWithdrawn())
-        shown = False
 
-    async def send(request: ModelRequest) -> Completion:
-        nonlocal shown
-        withdraw()
+@dataclass(slots=True)
+class _Attempts:
+    """What is inside the middleware, which may send a request several times."""
+
+    run: "Run"
+    is_step: bool
+    bills: list[UsageReported]
+    shown: bool = False
+
+    async def send(self, request: ModelRequest) -> Completion:
+        run, is_step = self.run, self.is_step
+        self._withdraw()
         run.inner.raise_if_stopping()
         if is_step:
             run.inner.release_notices(hold_more=True)
@@ -61,40 +72,44 @@ async def call_model(run: "Run", request: ModelRequest, *, is_step: bool) -> Com
                         continue
                     streamed.append(getattr(part, "text", ""))
                     if is_step:
-                        shown = True
+                        self.shown = True
                         run.inner.show(part)
             if completion is None:
                 raise ModelError(f"The reply of {model.name} ended before it was complete.", "stream")
         except BaseException as error:
-            if isinstance(error, Exception):
-                withdraw()
-            usage = getattr(error, "usage", None)
-            if streamed and not (usage and usage.input_tokens):  # The server has worked, and had no time to say so.
-                usage = vars(error)["usage"] = Usage(estimate, count("".join(streamed)), requests=1, estimated=True)
-            if isinstance(usage, Usage):
-                bills.append(UsageReported(usage, model.name, request.purpose))
+            self._failed(request, error, estimate, "".join(streamed))
             raise
-        completion.model, completion.vendor = model.name, model.vendor
+        return self._answered(request, completion, estimate)
+
+    def _failed(self, request: ModelRequest, error: BaseException, estimate: int, streamed: str) -> None:
+        if isinstance(error, Exception):
+            self._withdraw()
+        usage = getattr(error, "usage", None)
+        if streamed and not (usage and usage.input_tokens):  # The server has worked, and had no time to say so.
+            written = self.run.harness.count_tokens(streamed)
+            usage = vars(error)["usage"] = Usage(estimate, written, requests=1, estimated=True)
+        if isinstance(usage, Usage):
+            self.bills.append(UsageReported(usage, request.model.name, request.purpose))
+
+    def _answered(self, request: ModelRequest, completion: Completion, estimate: int) -> Completion:
+        name = request.model.name
+        completion.model, completion.vendor = name, request.model.vendor
         if not completion.usage or not completion.usage.input_tokens:
-            written = message_tokens(Message("assistant", completion.parts), count)
+            written = message_tokens(Message("assistant", completion.parts), self.run.harness.count_tokens)
             completion.usage, estimate = Usage(estimate, written, estimated=True), 0
         completion.usage.requests = 1
-        bills.append(UsageReported(completion.usage, model.name, request.purpose, estimate=estimate * is_step))
+        self.bills.append(UsageReported(completion.usage, name, request.purpose, estimate=estimate * self.is_step))
         if not completion.calls and not completion.text.strip() and completion.finish != "refused":
-            withdraw()
-            empty = ModelError(f"{model.name} sent an empty reply (finish reason: {completion.finish}).", "empty")
+            self._withdraw()
+            empty = ModelError(f"{name} sent an empty reply (finish reason: {completion.finish}).", "empty")
             empty.usage = completion.usage
             raise empty
         return completion
 
-    try:
-        completion: Completion = await nest(run.inner.assembly.around_model, send, run)(request)
-        return completion
-    finally:
-        for bill in bills:  # Only now, so that middleware could put a price on it.
-            _charge(run, bill)
-        for ancestor in run.lineage[1:]:
-            await ancestor.commit()
+    def _withdraw(self) -> None:
+        if self.shown:
+            self.run.emit(TextWithdrawn())
+        self.shown = False
 
 
 def _charge(run: "Run", bill: UsageReported) -> None:
