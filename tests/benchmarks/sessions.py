@@ -9,6 +9,10 @@ import tempfile
 import time
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).parent.parent / "support"))
+
+from acp_editor import editor
+
 from harness_core import Harness
 from harness_core.testing import ScriptedModel, ScriptedServer, call
 from harness_core.testing.model import as_completion
@@ -64,16 +68,21 @@ async def many_sessions(count):
         assert len(await harness.store.sessions()) == count
         listing = time.perf_counter() - start
     print(f"{count:,} sessions: listed in {listing:.3f} s, by the command in", end=" ")
-    print(f"{command('sessions', '--store', f'{count}.db'):.2f} s")
+    print(f"{command('sessions', '--store', f'{count}.db'):.2f} s", end=", ")
+    with ScriptedServer() as server:
+        async with editor(server, Path.cwd(), "--store", os.path.abspath(f"{count}.db")) as client:
+            start = time.perf_counter()
+            assert len((await client.agent.list_sessions()).sessions) == count
+            print(f"in an editor in {time.perf_counter() - start:.2f} s")
 
 
 async def many_runs():
     model = Forgetful()
     async with Harness(model, tools=[lookup]) as harness:
-        for number in range(1, 1001):
+        for number in range(1, 3001):
             model.replies += steps(20)
             await harness.run("Go")
-            if number in (10, 100, 1000):
+            if number in (10, 100, 1000, 3000):
                 print(f"after {number:,} runs of 20 steps: {resident_mb():.1f} MB")
 
 

@@ -1,6 +1,5 @@
 """How soon the terminal is ready, and how drawing a reply scales: python tests/benchmarks/terminal.py"""
 
-import json
 import os
 import pty
 import statistics
@@ -12,7 +11,6 @@ import time
 from contextlib import contextmanager
 
 from harness_core import Reply, TextDelta
-from harness_core.testing import ScriptedServer
 from harness_plugin_cli.terminal.painting import Painter
 from harness_plugin_cli.terminal.transcript import Transcript
 
@@ -72,24 +70,6 @@ def drawing(shape, chunks):
     return time.process_time() - start
 
 
-def whole_program(chunks):
-    texts = [*map(SHAPES["prose"], range(chunks)), "\n\nFINIS"]
-    events = [{"delta": {"content": text}} for text in texts] + [{"delta": {}, "finish_reason": "stop"}]
-    stream = "".join(f"data: {json.dumps({'choices': [{'index': 0, **event}]})}\n\n" for event in events)
-    with (
-        ScriptedServer("WARM", f"{stream}data: [DONE]\n\n".encode()) as server,
-        in_terminal([*HARNESS, "--model", "m", "--base-url", server.url]) as (send, wait),
-    ):
-        wait(b"Give a task")
-        send(b"Warm up\r")
-        wait(b"WARM")
-        time.sleep(0.5)
-        start = time.perf_counter()
-        send(b"Go\r")
-        wait(b"FINIS")
-        return time.perf_counter() - start
-
-
 def main():
     starts = {
         "import openai": lambda: to_exit([sys.executable, "-c", "import openai"]),
@@ -105,7 +85,6 @@ def main():
     for name, shape in SHAPES.items():
         drawing(shape, 200)
         print(f"{name:16}" + "".join(f"{drawing(shape, size):6.2f} s" for size in sizes))
-    print(f"{'whole program':16}" + "".join(f"{whole_program(size):6.2f} s" for size in sizes))
 
 
 if __name__ == "__main__":

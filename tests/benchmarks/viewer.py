@@ -1,4 +1,4 @@
-"""How the viewer scales, and what ACP adds to a run: python tests/benchmarks/viewer_and_acp.py"""
+"""How the viewer scales: python tests/benchmarks/viewer.py"""
 
 import asyncio
 import os
@@ -11,11 +11,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "support"))
 
-from acp_editor import editor, streamed
 from viewer_sessions import chromium
 
 from harness_core import Completion, Harness, Model, Text, Usage
-from harness_core.testing import ScriptedServer, call
+from harness_core.testing import call
 
 ROUNDS = 3
 TIMED = """async (code) => {
@@ -72,38 +71,9 @@ async def viewer(browser, folder, steps):
     )
 
 
-async def acp(folder, name, replies, answer):
-    """Each round is a new session, timed after a first prompt that loads the SDK. All plugins are on."""
-    direct, served = [], []
-    for _ in range(ROUNDS):
-        with ScriptedServer("Hello.", *replies, "Hello.", *replies) as server:
-            async with Harness("scripted", base_url=server.url, workspace=folder, max_steps=1000) as harness:
-                session = (await harness.run("Hello")).session
-                start = time.perf_counter()
-                result = await harness.run("Go", session=session)
-                direct.append(time.perf_counter() - start)
-            async with editor(server, folder, "--max-steps", "1000") as client:
-                await client.say("Hello")
-                client.updates.clear()
-                start = time.perf_counter()
-                assert await client.say("Go") == "end_turn"
-                served.append(time.perf_counter() - start)
-            assert (result.stop, result.text, client.text()) == ("done", answer, answer)
-    print(
-        f"{name}: {statistics.median(served):.2f} s through ACP, in {len(client.updates):,} updates; "
-        f"{statistics.median(direct):.2f} s through Harness.run"
-    )
-
-
 async def main():
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as workspace:
         os.environ["HARNESS_HOME"], folder = home, Path(workspace)
-        for number in range(200):
-            (folder / f"{number}.txt").write_text(f"File {number}\n")
-        for chunks in 2_000, 20_000:
-            await acp(folder, f"a reply of {chunks:,} chunks", [streamed(["word "] * chunks)], "word " * chunks)
-        reads = [call("read_file", path=f"{number}.txt") for number in range(199)]
-        await acp(folder, "a run of 200 steps", [*reads, "Done."], "Done.")
         async with chromium() as browser:
             for steps in 2_000, 20_000:
                 await viewer(browser, folder, steps)
