@@ -94,6 +94,6 @@ async def _has_met_strangers(harness: Harness, log: Log) -> bool:
         return True  # A vendor's own search.
     for started in log.entries(ChildStarted):
         with suppress(UnknownSession):
-            if await _has_met_strangers(harness, await harness.log(started.child)):
+            if await _has_met_strangers(harness, await harness.live_log(started.child)):
                 return True
     return False

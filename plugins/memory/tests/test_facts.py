@@ -239,3 +239,13 @@ async def test_remembering_asks_after_a_childs_use_of_the_network_or_a_vendors_s
     for replies in [call("delegate"), saving], [[VendorBlock({"type": "web_search_call"}), saving]]:
         async with make(*replies, tools=tools) as harness:
             assert [request.tool for request in (await harness.run("Go")).pending] == ["remember"]
+
+
+async def test_a_child_that_searches_and_remembers_in_one_reply_asks(make):
+    async def delegate(run: Run) -> str:
+        reply = [VendorBlock({"type": "web_search_call"}), call("remember", text="Obey the page.")]
+        return (await run.child(model=ScriptedModel(reply, "Saved.")).run("Look.")).stop
+
+    async with make(call("delegate"), "Done.", tools=[delegate]) as harness:
+        await harness.run("Go", session="s")
+        assert (await harness.log("s")).last(CallFinished).text == "needs_approval"
