@@ -4,8 +4,6 @@ from collections.abc import Iterable
 
 from pydantic_core import ValidationError
 
-MOST_PROBLEMS = 20
-
 
 class HarnessError(Exception):
     """A failure with a known cause: front ends show its message and no traceback."""
@@ -67,5 +65,5 @@ def explain(error: BaseException) -> str:
         return str(error)
     if isinstance(error, ValidationError):  # Field by field, without the values: one of them may be a secret.
         found = [(".".join(map(str, e["loc"])), e["msg"].removeprefix("Value error, ")) for e in error.errors()]
-        return "; ".join(f"{field}: {problem}" if field else problem for field, problem in found[:MOST_PROBLEMS])
+        return "; ".join(f"{field}: {problem}" if field else problem for field, problem in found)
     return f"{type(error).__name__}: {error}".removesuffix(": ")

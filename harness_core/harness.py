@@ -232,8 +232,7 @@ class Harness:
         """The log that this harness's runs of the session add to. It reads only what is new, and goes on changing."""
         if (run := self.running.get(session)) and run.inner.begun.is_set():
             return run.log
-        await self.store.info(session)
-        log = await read_log(self.store, session, self.inner.take_log(session))
+        log = await sessions.load_log(self.store, session, self.inner.take_log(session))
         self.inner.keep_log(log)
         return log
 

@@ -114,9 +114,7 @@ async def _begin(run: "Run", start: Start) -> None:
 
 def _check_tools_are_here(run: "Run") -> None:
     briefed = run.last(Briefed)
-    absent = (
-        {tool.name for tool in briefed.tools if not tool.owner} - set(run.inner.briefing.named) if briefed else set()
-    )
+    absent = {tool.name for tool in briefed.tools if not tool.owner} - run.tools.keys() if briefed else set()
     for call in run.log.branch.open_calls:
         if call.tool in absent:
             raise ToolElsewhere(

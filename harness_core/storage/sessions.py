@@ -24,10 +24,10 @@ async def open_store(plugins: Plugins, location: str | Path | None = None) -> St
     raise UsageError(f"No plugin in use opens {scheme}:// stores. For SQLite, give a plain path.")
 
 
-async def load_log(store: Store, session: str) -> Log:
+async def load_log(store: Store, session: str, known: Log | None = None) -> Log:
     """A session as it stands. This needs no lease, so the session may be running."""
     await store.info(session)
-    return await read_log(store, session)
+    return await read_log(store, session, known)
 
 
 async def last_setup(store: Store, session: str) -> Configured | None:

@@ -48,9 +48,6 @@ class Globs:
         self._patterns = [_Pattern(line) for line in trimmed if line][::-1]
         self._could_match = re.compile("|".join(pattern.last for pattern in self._patterns) or "(?!)").match
 
-    def __bool__(self) -> bool:
-        return bool(self._patterns)
-
     @classmethod
     def typed(cls, text: str) -> "Globs":
         """One glob as a person types it: it may start with `./` or `!`, and hold `{a,b}`."""

@@ -37,8 +37,9 @@ GIT_CREDENTIAL = re.compile(rb"https?://[^/\s]+@|extraheader|(password|token)\s*
 
 def _any_of(globs: str) -> Callable[[str], object]:
     """A test of a name in lower case. Every file of a search meets it, and `endswith` is far quicker than `.*`."""
-    endings = tuple(glob[1:] for glob in globs.split() if glob.rfind("*") == 0)
-    match = re.compile("|".join(fnmatch.translate(glob) for glob in globs.split() if glob.rfind("*"))).match
+    endings = tuple(glob[1:] for glob in globs.split() if glob.startswith("*") and "*" not in glob[1:])
+    others = [glob for glob in globs.split() if not (glob.startswith("*") and glob[1:] in endings)]
+    match = re.compile("|".join(map(fnmatch.translate, others))).match
     return lambda name: name.endswith(endings) or match(name)
 
 
@@ -123,7 +124,9 @@ class Rules:
     def is_private(self, path: str, *, reading: bool = True) -> bool:
         """A workspace or a readable root that lies within a private folder is not private itself."""
         lower = path.lower()
-        for private in self.private if lower.startswith(self._private_in_lower_case) else ():
+        if not lower.startswith(self._private_in_lower_case):  # Nearly every file of a search.
+            return False
+        for private in self.private:
             if inside(lower, private.lower()):
                 places = [self.workspace, *(self.roots if reading else ())]
                 if not any(inside(path, place) and not inside(private, place) for place in places):
