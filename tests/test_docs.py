@@ -2,10 +2,12 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tomllib
 import types
+from argparse import ArgumentParser
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ import settings_reference
 
 import harness_core
 from harness_core import hooks
+from harness_core.command import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -65,6 +68,28 @@ def test_a_hook_has_an_example_and_a_test(hook):
     section = GUIDE.read_text().partition(f"### {hook}\n")[2].partition("\n##")[0]
     assert f"def {hook}(" in section
     assert any(f"def test_{hook}(" in path.read_text() for path in ROOT.glob("tests/kernel/*.py"))
+
+
+def test_each_hook_of_a_plugin_has_an_example():
+    sources = "".join(path.read_text() for path in ROOT.glob("*/*/harness_plugin_*/*.py"))
+    shown = "".join(code for page in PAGES for code in blocks(page, "python"))
+    own_hooks = re.findall(r"@hookspec\s+def (\w+)", sources)
+    assert own_hooks and [hook for hook in own_hooks if f"def {hook}(" not in shown] == []
+
+
+def command_lines():
+    for page in PAGES:
+        for line in re.findall(r"^ *(?:\./dev )?harness (?!=)(.*)", page.read_text(), re.MULTILINE):
+            yield pytest.param(shlex.split(line, comments=True), id=f"{page.stem}-{line[:30]}")
+
+
+@pytest.mark.parametrize("words", list(command_lines()))
+def test_an_example_command_is_understood(words, harness_home, monkeypatch):
+    """Most need a model or a stored session, so they are parsed and not run."""
+    parse = ArgumentParser.parse_args
+    monkeypatch.setattr(ArgumentParser, "parse_args", lambda *given: sys.exit(parse(*given) and 0))
+    with pytest.raises(SystemExit, match="0"):
+        main(words)
 
 
 def test_every_public_function_is_in_the_manual():
