@@ -2,7 +2,6 @@
 
 import os
 import re
-import secrets
 import shutil
 import stat
 from codecs import BOM_UTF8
@@ -10,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness_core import ToolError
+from harness_plugin_files.temporary import replacing
 
 UNDECODED = "\ufffd"
 NOT_UTF8 = f"The file is not UTF-8, and the bytes shown as {UNDECODED} cannot be written as text."
@@ -48,27 +48,23 @@ def rewrite_text(data: bytes, content: str) -> bytes:
     return BOM_UTF8 + encoded.removeprefix(BOM_UTF8) if data.startswith(BOM_UTF8) else encoded
 
 
-def write_atomically(path: str | Path, data: bytes) -> None:
-    """Replace or create a file in one step, keeping its mode, attributes and (if permitted) owner."""
+def write_atomically(path: str | Path, data: bytes, mode: int | None = None) -> None:
+    """Replace or create a file in one step, keeping its attributes, owner (if permitted) and mode (unless given)."""
     path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     before = path.stat() if path.exists() else None
-    temporary = path.with_name(f".harness-{secrets.token_hex(6)}.tmp")
-    mode = 0o600 if before else 0o666
-    try:
-        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+    gets_mode_later = before is not None or mode is not None
+    with replacing(path, 0o600 if gets_mode_later else 0o666) as (file, temporary):
+        file.write(data)
+        file.flush()
         if before:
             if hasattr(os, "chown"):
                 with suppress(PermissionError):
                     os.chown(temporary, before.st_uid, before.st_gid)
             shutil.copystat(path, temporary)
             os.utime(temporary)
-        os.replace(temporary, path)
-    finally:
-        temporary.unlink(missing_ok=True)
+        if mode is not None:
+            os.chmod(temporary, mode)
 
 
 def regular_file(path: str) -> os.stat_result:
