@@ -1,5 +1,6 @@
 """A web site on loopback for the tests of `web` and `browser`."""
 
+import io
 import threading
 from contextlib import contextmanager, suppress
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -19,6 +20,24 @@ def page(body, content_type="text/html; charset=utf-8", status=200, **headers):
 
 def redirect(url, status=302, **headers):
     return page("", status=status, Location=url, **headers)
+
+
+def pdf(text, times=1):
+    """One compressed page that shows the text so many times."""
+    from pypdf import PdfWriter
+    from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
+
+    def table(**items):
+        return DictionaryObject({NameObject(f"/{key}"): value for key, value in items.items()})
+
+    writer, content, file = PdfWriter(), DecodedStreamObject(), io.BytesIO()
+    sheet = writer.add_blank_page(200, 200)
+    font = table(Type=NameObject("/Font"), Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+    sheet[NameObject("/Resources")] = table(Font=table(F1=font))
+    content.set_data(f"BT /F1 12 Tf 10 100 Td ({text}) Tj ET\n".encode() * times)
+    sheet.replace_contents(content.flate_encode())
+    writer.write(file)
+    return file.getvalue()
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -80,7 +99,7 @@ def guard_of(harness, **names):
             raise OSError("no such name")
         return (answers if isinstance(answers, str) else answers.pop(0)).split()
 
-    guard = harness.plugins.get("web").instance.guard
+    guard = harness.plugins.get("web").instance.parts.guard
     guard.resolve = resolve
     return guard
 

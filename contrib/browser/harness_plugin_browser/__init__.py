@@ -3,21 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Self
 
-from pydantic import Field
-
-from harness_core import PluginSettings, hookimpl, in_thread
+from harness_core import hookimpl, in_thread
+from harness_plugin_browser.settings import Settings
 from harness_plugin_web import Rendered, Renderer
+from harness_plugin_web.guard import Guard
 
 if TYPE_CHECKING:
     from harness_plugin_browser.chromium import Chromium
-    from harness_plugin_web.guard import Guard
-
-
-class Settings(PluginSettings):
-    executable: str | None = Field(None, description="Chromium or Chrome, if it is not on PATH or Playwright's own.")
-    sandbox: bool = Field(True, description="Whether Chromium's own sandbox is on. As root it never is.")
-    settle: float = Field(5, ge=0, description="The most seconds to wait for a loaded page to fall quiet.")
-    max_pages: int = Field(4, gt=0, description="Pages open at once.")
 
 
 class Plugin(Renderer):
@@ -35,7 +27,7 @@ class Plugin(Renderer):
         if chromium:
             await chromium.aclose()
 
-    async def render(self, url: str, guard: "Guard", max_bytes: int) -> Rendered:
+    async def render(self, url: str, guard: Guard, max_bytes: int) -> Rendered:
         module = await in_thread(lambda: import_module("harness_plugin_browser.chromium"))
         self._chromium = self._chromium or module.Chromium(self._settings)
         return await self._chromium.render(url, guard, max_bytes)

@@ -4,17 +4,14 @@ import asyncio
 import os
 import shutil
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from playwright.async_api import Browser, BrowserContext, Error, Playwright, Response, async_playwright
 
 from harness_core import ToolError
 from harness_plugin_browser.proxy import GuardedProxy
+from harness_plugin_browser.settings import Settings
 from harness_plugin_web import Rendered
 from harness_plugin_web.guard import Guard, place_of
-
-if TYPE_CHECKING:
-    from harness_plugin_browser import Settings
 
 NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "microsoft-edge")
 MAC_CHROME = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
@@ -43,7 +40,7 @@ def _first_line(error: Error) -> str:
 
 
 class Chromium:
-    def __init__(self, settings: "Settings") -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._pages = asyncio.Semaphore(settings.max_pages)
         self._playwright: Playwright | None = None
@@ -103,7 +100,8 @@ class Chromium:
         if not page.url.startswith(("http://", "https://")):  # Its script went on to a page that failed.
             raise next(iter(proxy.refused.values()), ToolError("The page led on to one that could not be loaded."))
         if proxy.refused:
-            page.note = f"Requests to private addresses were refused: {', '.join([*proxy.refused][:SHOWN_REFUSALS])}."
+            places = ", ".join([*proxy.refused][:SHOWN_REFUSALS])
+            page.note = f"Requests to private or forbidden hosts were refused: {places}."
         return page
 
     async def _load(self, context: BrowserContext, url: str) -> Rendered:

@@ -29,9 +29,10 @@ def other(site):
 
 @pytest.fixture
 def make(make_harness):
-    def make(browser=None, **web):
+    def make(browser=None, deny=(), **web):
         settings = {"web": {"allow_hosts": ["127.0.0.1"], "timeout": 90, **web}, "browser": browser or {}}
-        harness = make_harness(only=["web", "browser"], settings=settings)
+        settings["approvals"] = {"deny": list(deny)}
+        harness = make_harness(only=["web", "browser", "approvals", "files"], settings=settings)
         guard_of(harness, app="127.0.0.1", inner="127.0.0.2", shifty=["127.0.0.1", *["127.0.0.2"] * 9])
         return harness
 
@@ -77,6 +78,16 @@ async def test_a_public_page_cannot_reach_the_users_own_hosts(make, site, other)
     async with make(allow_hosts=["127.0.0.2"]) as harness:
         guard_of(harness).is_public = lambda address: address == ip_address("127.0.0.1")
         assert f"refused: {other.place}" in (await fetch(harness, site.url)).text
+    assert other.connections == 0
+
+
+async def test_domain_rules_judge_what_a_page_loads_and_where_it_leads(make, site, other):
+    site.pages["/loads"] = page(f"<p>{STORY}</p><script src='{other.url}/'></script>")
+    site.pages["/leaves"] = page(f"<script>location = '{other.url}/'</script>")
+    async with make(deny=["domain:127.0.0.2"], allow_hosts=["127.0.0.0/8"]) as harness:
+        loads, leaves = [await fetch(harness, site.url + path, run_javascript=True) for path in ("/loads", "/leaves")]
+    assert STORY in loads.text and f"refused: {other.place}" in loads.text
+    assert "the user has a rule against it" in leaves.text
     assert other.connections == 0
 
 

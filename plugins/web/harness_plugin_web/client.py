@@ -4,6 +4,7 @@ import json
 import ssl
 import urllib.request
 from base64 import b64encode
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -57,8 +58,8 @@ def _first_headers(request: Request, url: httpx2.URL) -> dict[str, str]:
 class Exchange:
     """One request and its redirects. It has connections and cookies of its own, so sessions share nothing."""
 
-    def __init__(self, guard: Guard, max_bytes: int) -> None:
-        self._guard, self._max_bytes = guard, max_bytes
+    def __init__(self, guard: Guard, max_bytes: int, check_redirect: Callable[[str], Awaitable[None]]) -> None:
+        self._guard, self._max_bytes, self._check_redirect = guard, max_bytes, check_redirect
         self._cookies = httpx2.Cookies()
         self.sent = False
         """Whether a server may have received the request."""
@@ -88,6 +89,7 @@ class Exchange:
                 if body or method not in ("GET", "HEAD"):
                     return answer  # It was approved for one site. The model can ask to send it to the other.
                 headers = HEADERS | {name: headers[name] for name in SAFE_ACROSS_ORIGINS if name in headers}
+            await self._check_redirect(str(target))
             url = target
         raise ToolError(f"The page redirects more than {MAX_REDIRECTS} times.")
 
@@ -118,7 +120,7 @@ class Exchange:
             response.request = request
             self._cookies.extract_cookies(response)
             has_text = request.method != "HEAD" and not _is_redirect(response.status_code, response.headers)
-            content = await self._read(response) if has_text else b""
+            content = await read_body(response, self._max_bytes) if has_text else b""
             return Download(str(request.url), response.status_code, response.headers, content)
 
     def _transport(self, url: httpx2.URL, address: Address) -> httpx2.AsyncHTTPTransport:
@@ -129,16 +131,18 @@ class Exchange:
             return httpx2.AsyncHTTPTransport(verify=_tls())
         return httpx2.AsyncHTTPTransport(verify=_tls(), proxy=proxy if "://" in proxy else f"http://{proxy}")
 
-    async def _read(self, response: httpx2.Response) -> bytes:
-        too_large = ToolError(f"The answer is larger than {self._max_bytes:,} bytes (web.max_bytes).")
-        if int(response.headers.get("content-length", 0)) > self._max_bytes:
+
+async def read_body(response: httpx2.Response, max_bytes: int) -> bytes:
+    """The decompressed body, or a `ToolError` as soon as it proves too large."""
+    too_large = ToolError(f"The answer is larger than {max_bytes:,} bytes (web.max_bytes).")
+    if int(response.headers.get("content-length", 0)) > max_bytes:
+        raise too_large
+    content = bytearray()
+    async for chunk in response.aiter_bytes():
+        content += chunk
+        if len(content) > max_bytes:
             raise too_large
-        content = bytearray()
-        async for chunk in response.aiter_bytes():
-            content += chunk
-            if len(content) > self._max_bytes:
-                raise too_large
-        return bytes(content)
+    return bytes(content)
 
 
 def _is_redirect(status: int, headers: httpx2.Headers) -> bool:

@@ -2,12 +2,9 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from harness_core import hookspec
-
-if TYPE_CHECKING:
-    from harness_plugin_web.guard import Guard
+from harness_core import ToolError, hookspec
+from harness_plugin_web.guard import Guard
 
 
 @dataclass
@@ -15,6 +12,14 @@ class Hit:
     title: str
     url: str
     snippet: str = ""
+
+
+class SearchIncomplete(ToolError):
+    """Raised by an engine that asks several sources, if some failed. The model gets the hits, and is told."""
+
+    def __init__(self, failures: str, hits: list[Hit]) -> None:
+        super().__init__(failures)
+        self.hits = hits
 
 
 class SearchEngine(ABC):
@@ -38,7 +43,7 @@ class Rendered:
 
 class Renderer(ABC):
     @abstractmethod
-    async def render(self, url: str, guard: "Guard", max_bytes: int) -> Rendered:
+    async def render(self, url: str, guard: Guard, max_bytes: int) -> Rendered:
         """The page once its scripts have run. Connect only to addresses that `guard` gives."""
 
 

@@ -1,12 +1,9 @@
-"""Turns what was downloaded into text. All of this blocks, so it runs on a thread."""
+"""Turns what was downloaded into text. A document can make this very costly, so it runs in a worker process."""
 
 import io
-import logging
 import re
-import time
-import warnings
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urljoin
 
@@ -14,46 +11,45 @@ from w3lib.encoding import html_to_unicode
 
 from harness_core import ToolError, explain
 from harness_plugin_web.links import urls_in
+from harness_plugin_web.results import Document
 
 LOOKS_LIKE_HTML = re.compile(r"\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)\b", re.IGNORECASE)
 LITTLE_TEXT = 200
+MAX_TAGS = 200_000
+MAX_PDF_COMMANDS_MB = 20
+TOO_DEEP = "[The rest of the page is left out, because its tags nest too deeply.]"
 CONTENT_LINKS = """//a[@href][not(ancestor::*[
     self::nav or self::header or self::footer or self::aside or @role='navigation' or contains(@class, 'footer')
 ])]"""
 
-for library in ("pypdf", "trafilatura"):  # Their complaints about a document would land in the terminal.
-    logging.getLogger(library).addHandler(logging.NullHandler())
-warnings.filterwarnings("ignore", "SOCKS support in urllib3")  # From trafilatura's downloader, which is not used.
 
-
-@dataclass
-class Document:
-    text: str
-    needs_scripts: bool = False
-    """Whether it is a page with scripts and next to no text."""
-
-
-def extract(content: bytes, content_type: str, url: str, seconds: float) -> Document:
+def extract(content: bytes, content_type: str, url: str) -> Document:
+    """The text of a page, a PDF or a text file. Raises `ToolError` for anything else."""
     media_type = content_type.partition(";")[0].strip().lower()
     if content.startswith(b"%PDF-") or (content and media_type == "application/pdf"):
-        return Document(_from_pdf(content, time.monotonic() + seconds))
+        return Document(_from_pdf(content))
     _, text = html_to_unicode(content_type, content, url=url)
     if "\0" in text[:4096] or (media_type.startswith(("image/", "audio/", "video/")) and "xml" not in media_type):
         raise ToolError(f"This is not text: {len(content):,} bytes of {media_type[:80] or 'an unknown type'}.")
     if media_type in ("text/html", "application/xhtml+xml") or (not media_type and LOOKS_LIKE_HTML.match(text)):
-        return from_html(text, url)
+        return _from_html(text, url)
     return Document(text)
 
 
-def from_html(html: str, url: str) -> Document:
+def _from_html(html: str, url: str) -> Document:
+    if html.count("<") > MAX_TAGS:
+        raise ToolError(f"The page has more than {MAX_TAGS:,} tags, which is the limit.")
+
     import trafilatura
     from lxml.etree import ParserError  # type: ignore[import-untyped,unused-ignore]
     from lxml.html import HTMLParser, document_fromstring  # type: ignore[import-untyped,unused-ignore]
 
+    parser = HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)  # Or it stops at a depth of 256.
     try:
-        tree = document_fromstring(html.encode(errors="replace"), HTMLParser(encoding="utf-8", remove_comments=True))
+        tree = document_fromstring(html.encode(errors="replace"), parser)
     except ParserError:
         return Document("")
+    is_cut = any("Excessive depth" in error.message for error in parser.error_log.filter_from_fatals())
     title, has_scripts = " ".join(tree.findtext("head/title", "").split()), tree.find(".//script") is not None
     for unseen in tree.xpath("//script | //style | //template | //a[normalize-space() = '¶']"):
         unseen.drop_tree()
@@ -69,7 +65,8 @@ def from_html(html: str, url: str) -> Document:
         if label and (address := target.partition("#")[0]) not in kept:
             kept.add(address)
             others.append(f"- [{label[:200]}]({target})")
-    sections = [title and f"Title: {title}", text, "\n".join(["Other links:", *others]) if others else ""]
+    other_links = "\n".join(["Other links:", *others]) if others else ""
+    sections = [title and f"Title: {title}", text, TOO_DEEP if is_cut else "", other_links]
     return Document("\n\n".join(filter(None, sections)), needs_scripts)
 
 
@@ -90,19 +87,27 @@ def _resolve_links(tree: Any, url: str) -> None:
             link.drop_tag()
 
 
-def _from_pdf(content: bytes, deadline: float) -> str:
+def _from_pdf(content: bytes) -> str:
     from pypdf import PdfReader
 
-    pages = []
     try:
-        for page in PdfReader(io.BytesIO(content)).pages:
-            if time.monotonic() > deadline:
-                raise TimeoutError
-            pages.append(page.extract_text().strip())
-    except TimeoutError:
+        reader = PdfReader(io.BytesIO(content))
+        _check_size(reader.pages)
+        pages = [page.extract_text().strip() for page in reader.pages]
+    except (ToolError, MemoryError):
         raise
     except Exception as error:
         raise ToolError(f"The PDF cannot be read: {explain(error)}") from error
     if not any(pages):
         raise ToolError("The PDF holds no text. It may be a scan.")
     return "\n\n".join(f"[Page {number}]\n{text}" for number, text in enumerate(pages, 1))
+
+
+def _check_size(pages: Iterable[Any]) -> None:
+    """Decompressing a page's commands is quick, and following them is slow."""
+    size = 0
+    for page in pages:
+        if (commands := page.get_contents()) is not None:
+            size += len(commands.get_data())
+        if size > MAX_PDF_COMMANDS_MB * 10**6:
+            raise ToolError(f"The PDF has more than {MAX_PDF_COMMANDS_MB} MB of drawing commands, which is the limit.")

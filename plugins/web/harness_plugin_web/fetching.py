@@ -5,14 +5,15 @@ from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from harness_core import Call, ToolError, ToolResult, in_thread
+from harness_core import Call, ToolError, ToolResult
+from harness_plugin_web.approval import Destinations
 from harness_plugin_web.client import Download, Exchange
 from harness_plugin_web.extensions import Renderer
-from harness_plugin_web.extraction import Document, extract, from_html
+from harness_plugin_web.extractor import Extractor
 from harness_plugin_web.guard import Guard
-from harness_plugin_web.links import DETAIL, urls_in
+from harness_plugin_web.links import GIVEN, LINKS, urls_in
 from harness_plugin_web.request import Request
-from harness_plugin_web.results import as_data, not_echoed
+from harness_plugin_web.results import Document, as_data, not_echoed
 from harness_plugin_web.settings import Settings
 
 T = TypeVar("T")
@@ -31,6 +32,10 @@ class Fetched:
 class Fetcher:
     def __init__(self, settings: Settings, guard: Guard, renderer: Renderer | None) -> None:
         self._settings, self._guard, self._renderer = settings, guard, renderer
+        self._extractor = Extractor()
+
+    async def aclose(self) -> None:
+        await self._extractor.aclose()
 
     async def fetch(self, call: Call) -> ToolResult:
         request: Request = call.parsed
@@ -38,9 +43,10 @@ class Fetcher:
         kept: dict[str, Fetched] = call.run.state.setdefault(Fetcher, {})
         fetched, key = kept.pop(str(request), None), str(request)
         if not (fetched and request.start):
-            exchange = Exchange(self._guard, self._settings.max_bytes)
+            destinations = Destinations(call)
+            exchange = Exchange(self._guard, self._settings.max_bytes, destinations.check_redirect)
             try:
-                fetched = await (self._render(request.url) if request.run_javascript else self._get(request, exchange))
+                fetched = await self._load(request, exchange, destinations)
             except ToolError as error:
                 if request.only_reads or not exchange.sent:
                     raise
@@ -58,10 +64,15 @@ class Fetcher:
         except TimeoutError:
             raise ToolError(f"{what} took more than {self._settings.timeout:g} s (web.timeout).") from None
 
-    async def _get(self, request: Request, exchange: Exchange) -> Fetched:
+    async def _load(self, request: Request, exchange: Exchange, destinations: Destinations) -> Fetched:
+        # A browser's redirects cannot be told from what the page loads. Where they matter, they are tried here first.
+        if request.run_javascript and not destinations.stays_on_named_hosts:
+            return await self._render(request.url, destinations)
         answer = await self._limited("The request", exchange.download(request))
+        if request.run_javascript:
+            return await self._render(request.url, destinations)
         try:
-            document = await self._limited("Reading the text", in_thread(lambda: self._extract(answer)))
+            document = await self._extract(answer.content, answer.headers.get("content-type", ""), answer.url)
         except ToolError as error:
             if request.only_reads and answer.status < 400:
                 raise
@@ -72,19 +83,20 @@ class Fetcher:
         fetched = Fetched(answer.url, answer.status, f"{headers}\n{document.text}" if headers else document.text)
         if document.needs_scripts and request.is_plain and answer.status < 400:
             try:
-                return await self._render(request.url)
+                return await self._render(request.url, destinations)
             except ToolError as error:
                 fetched.note = f"The page may need JavaScript. {error}"
         return fetched
 
-    def _extract(self, answer: Download) -> Document:
-        return extract(answer.content, answer.headers.get("content-type", ""), answer.url, self._settings.timeout)
+    async def _extract(self, content: bytes, content_type: str, url: str) -> Document:
+        return await self._extractor.extract(content, content_type, url, self._settings.timeout)
 
-    async def _render(self, url: str) -> Fetched:
+    async def _render(self, url: str, destinations: Destinations) -> Fetched:
         if not self._renderer:
             raise ToolError("The `browser` plugin would run it.")
-        page = await self._limited("The browser", self._renderer.render(url, self._guard, self._settings.max_bytes))
-        document = await self._limited("Reading the text", in_thread(lambda: from_html(page.html, page.url)))
+        guard = self._guard.also_checking(destinations.check_host)
+        page = await self._limited("The browser", self._renderer.render(url, guard, self._settings.max_bytes))
+        document = await self._extract(page.html.encode(errors="replace"), "text/html; charset=utf-8", page.url)
         return Fetched(page.url, page.status, document.text, page.note)
 
 
@@ -105,6 +117,8 @@ def _page(request: Request, fetched: Fetched, size: int) -> ToolResult:
     if end < len(text):
         lines.append(f"Characters {start:,} to {end:,} of {len(text):,}. For more, call again with start={end}.")
     sent = str(request).replace("://", " ", 1)  # A link to a page above this one is no echo.
-    urls = not_echoed(urls_in(shown), sent) + ([request.url, fetched.url] if request.is_plain else [])
-    details = {"url": fetched.url, "status": fetched.status, DETAIL: urls}
+    links = not_echoed(urls_in(shown), sent)
+    details = {"url": fetched.url, "status": fetched.status, LINKS: links}
+    if request.is_plain:  # Where a redirect led is the page's choice, like any link.
+        details |= {GIVEN: [request.url], LINKS: [*links, fetched.url]}
     return ToolResult("\n".join(filter(None, lines)), is_error=fetched.status >= 400, details=details)

@@ -5,6 +5,7 @@ import re
 import socket
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
@@ -14,6 +15,7 @@ from harness_core import ToolError, UsageError
 
 Address = IPv4Address | IPv6Address
 Resolver = Callable[[str], Awaitable[list[str]]]
+HostCheck = Callable[[str, int], Awaitable[None]]
 
 GLOBAL_UNICAST, NAT64 = IPv6Network("2000::/3"), IPv6Network("64:ff9b::/96")
 # `is_global` passes these: protocol assignments (before Python 3.11.10), and Azure's platform endpoint.
@@ -21,11 +23,12 @@ NOT_PUBLIC = (IPv4Network("192.0.0.0/24"), IPv4Network("168.63.129.16/32"))
 
 
 class Blocked(ToolError):
-    def __init__(self, host: str, port: int) -> None:
+    """A place that may not be connected to: by default, because it is private."""
+
+    def __init__(self, host: str, port: int, message: str = "") -> None:
         self.place = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        super().__init__(
-            f"{self.place} is on a private network, or leads to one. The user can allow it in web.allow_hosts."
-        )
+        private = f"{self.place} is on a private network, or leads to one. The user can allow it in web.allow_hosts."
+        super().__init__(message or private)
 
 
 def is_public(address: Address) -> bool:
@@ -85,9 +88,19 @@ class Guard:
     ) -> None:
         self._allowances = [Allowance.parse(text.strip()) for text in allow_hosts]
         self.resolve, self.is_public = resolve, is_public
+        self._check_host: HostCheck | None = None
 
     def public_only(self) -> "Guard":
-        return Guard((), self.resolve, self.is_public)
+        """A guard like this one, without the user's own hosts."""
+        guard = copy(self)
+        guard._allowances = []
+        return guard
+
+    def also_checking(self, check_host: HostCheck) -> "Guard":
+        """A guard like this one, which first awaits a function that may raise `Blocked`."""
+        guard = copy(self)
+        guard._check_host = check_host
+        return guard
 
     def _check(self, host: str, port: int, addresses: Sequence[Address]) -> None:
         name = host.rstrip(".").lower()
@@ -102,6 +115,8 @@ class Guard:
 
     async def addresses(self, host: str, port: int) -> list[Address]:
         """Where to connect. One private address among a name's answers refuses them all."""
+        if self._check_host:
+            await self._check_host(host, port)
         if known := _known(host):
             self._check(host, port, known[:1])
             return known

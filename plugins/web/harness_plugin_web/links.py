@@ -2,15 +2,21 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from typing import Any, Self
+from urllib.parse import urlsplit
 
 from harness_core import CallFinished, Prompt, Reply, Run
 
-DETAIL = "web_urls"
-"""The key in a result's `details` for the URLs that it showed."""
+GIVEN, LINKS = "web_given_urls", "web_urls"
+"""Keys in a result's `details`: for a search's hits or the URL that was fetched, and for the URLs in its text."""
 URL = re.compile(r"https?://(?:(?!\]\()[^\s<>\"`，。；！？、（）「」“”]){1,4000}", re.IGNORECASE)
 PUNCTUATION = ".,;:!?'*_~|"
 PARTS = re.compile(r"([^/]*//[^/?#]*)/?(.*)", re.DOTALL)
+# Only the commonest endings count, since README.md, setup.py and logger.info are well-formed host names too.
+BARE_HOST = re.compile(
+    r"(?<![\w.@/-])(?:[a-z0-9-]+\.)+(?:com|org|net|edu|gov|io|dev)(?![\w-]|[.:]\w)", re.IGNORECASE | re.ASCII
+)
 HOSTED_RESULTS = ("web_search_result", "web_search_result_location", "url_citation")
 
 
@@ -45,12 +51,44 @@ def _hosted(value: Any) -> Iterator[str]:
             yield from _hosted(item)
 
 
-class Shown:
-    """An index of one session's log. Each entry is read once a run, by the first fetch after it."""
+def _site_of(url: str) -> str:
+    """The host, with its port if that is not the usual one. Empty for a malformed URL."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        host = (parts.hostname or "").rstrip(".").removeprefix("www.")
+        return host if parts.port in (None, 80, 443) else f"{host} {parts.port}"
+    return ""
 
-    def __init__(self) -> None:
-        self._urls: set[str] = set()
+
+class Shown:
+    """The URLs that a session and its ancestors were shown. Each entry is read once a run, by the next fetch."""
+
+    def __init__(self, inherited: "Shown | None") -> None:
+        self._lineage: list[Shown] = [self, *(inherited._lineage if inherited else ())]
+        self._given: set[str] = set()
+        self._links: set[str] = set()
+        self._named_sites: set[str] = set()
         self._read: dict[type, int] = {}
+
+    @classmethod
+    def to(cls, run: Run) -> Self:
+        """The run's index, brought up to date."""
+        parent = cls.to(run.parent) if run.parent else None
+        shown: Self = run.state.setdefault(cls, cls(parent))
+        shown._catch_up(run)
+        return shown
+
+    def was_given(self, url: str) -> bool:
+        """Whether the user wrote it, a search found it, or it has been fetched before."""
+        return any(_canonical(url) in each._given for each in self._lineage)
+
+    def has_link(self, url: str) -> bool:
+        """Whether it stood in the text of a page or a hit."""
+        return any(_canonical(url) in each._links for each in self._lineage)
+
+    def user_named_host_of(self, url: str) -> bool:
+        """Whether its host stands in one of the user's messages."""
+        return _site_of(url) in self._lineage[-1]._named_sites
 
     def _catch_up(self, run: Run) -> None:
         def unread(kind: type) -> Any:
@@ -58,18 +96,13 @@ class Shown:
             start, self._read[kind] = self._read.get(kind, 0), len(entries)
             return entries[start:]
 
-        found = [url for result in unread(CallFinished) for url in result.details.get(DETAIL, ())]
-        found += [url for reply in unread(Reply) for part in reply.parts for url in _hosted(getattr(part, "opaque", 0))]
-        if not run.parent:  # A child's prompt is written by a model.
-            found += [url for prompt in unread(Prompt) for url in urls_in(prompt.text)]
-        for url in set(found):
-            self._urls |= _readings(url)
-
-    @classmethod
-    def includes(cls, run: Run, url: str) -> bool:
-        for each in run.lineage:
-            shown: Shown = each.state.setdefault(cls, cls())
-            shown._catch_up(each)
-            if _canonical(url) in shown._urls:
-                return True
-        return False
+        for result in unread(CallFinished):
+            self._given.update(*map(_readings, result.details.get(GIVEN, ())))
+            self._links.update(*map(_readings, result.details.get(LINKS, ())))
+        for reply in unread(Reply):
+            self._given.update(*map(_readings, _hosted([getattr(part, "opaque", None) for part in reply.parts])))
+        for prompt in () if run.parent else unread(Prompt):  # A child's prompt is written by a model.
+            written = {reading for url in urls_in(prompt.text) for reading in _readings(url)}
+            self._given |= written
+            bare_hosts = {f"https://{host}" for host in BARE_HOST.findall(prompt.text)}
+            self._named_sites.update(filter(None, map(_site_of, written | bare_hosts)))

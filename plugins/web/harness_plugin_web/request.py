@@ -14,7 +14,7 @@ OUR_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "upg
 
 
 class Request(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
     url: str
     start: int = Field(0, ge=0)
     method: str = "GET"

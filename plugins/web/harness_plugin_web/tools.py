@@ -4,13 +4,13 @@ import asyncio
 import math
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from harness_core import Action, Call, Tool, ToolError, ToolResult, in_thread
-
-if TYPE_CHECKING:
-    from harness_plugin_web import Plugin
-    from harness_plugin_web.request import Request
+from harness_plugin_web.extensions import SearchIncomplete
+from harness_plugin_web.parts import Parts
+from harness_plugin_web.request import Request
+from harness_plugin_web.results import search_result
 
 STRING = {"type": "string"}
 
@@ -20,7 +20,7 @@ class WebSearch(Tool):
     description = "Search the web."
     effect = "read"
 
-    def __init__(self, web: "Plugin") -> None:
+    def __init__(self, web: Parts) -> None:
         self.web = web
 
     @property
@@ -36,12 +36,13 @@ class WebSearch(Tool):
         return Action("read", remote=True)
 
     async def execute(self, call: Call) -> ToolResult:
-        from harness_plugin_web.results import search_result
-
         settings = self.web.settings
+        await in_thread(lambda: import_module("harness_plugin_web.engines"))
         try:
             async with asyncio.timeout(settings.timeout):
                 hits = await self.web.engine.search(call.parsed, settings.results)
+        except SearchIncomplete as incomplete:
+            return search_result(call.parsed, incomplete.hits[: settings.results], failures=str(incomplete))
         except TimeoutError:
             raise ToolError(f"The search ({settings.search}) gave no answer in {settings.timeout:g} s.") from None
         return search_result(call.parsed, hits[: settings.results])
@@ -53,7 +54,7 @@ class FetchUrl(Tool):
     approval = True
     timeout = math.inf  # Each stage has a limit of its own.
 
-    def __init__(self, web: "Plugin") -> None:
+    def __init__(self, web: Parts) -> None:
         self.web = web
 
     @cached_property
@@ -68,9 +69,7 @@ class FetchUrl(Tool):
         scripts = {"run_javascript": {"type": "boolean"}} if self.web.renderer else {}
         return {"type": "object", "properties": properties | scripts, "required": ["url"]}
 
-    def parse(self, arguments: dict[str, Any]) -> "Request":
-        from harness_plugin_web.request import Request
-
+    def parse(self, arguments: dict[str, Any]) -> Request:
         request = Request.parse(arguments)
         if request.run_javascript and not (self.web.renderer and request.is_plain):
             raise ToolError("run_javascript needs the `browser` plugin, and a GET with no headers or body.")

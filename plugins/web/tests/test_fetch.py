@@ -1,5 +1,4 @@
 import gzip
-import io
 import re
 import ssl
 import subprocess
@@ -7,7 +6,7 @@ import time
 from ipaddress import ip_address
 
 import pytest
-from web_site import PYTHON_DOCS, approve, fetch, guard_of, page, redirect, serving_site
+from web_site import PYTHON_DOCS, approve, fetch, guard_of, page, pdf, redirect, serving_site
 
 from harness_core import CallFinished, UsageError
 from harness_core.testing import call
@@ -71,23 +70,6 @@ async def test_any_charset(harness, site, content_type, head, encoding):
     html = f"<html><head>{head}<title>标题</title></head><body><article><p>{CHINESE}</p></article></body></html>"
     site.pages["/"] = page(html.encode(encoding), content_type)
     assert f"Title: 标题\n\n{CHINESE}\n" in (await fetch(harness, site.url)).text
-
-
-def pdf(text):
-    from pypdf import PdfWriter
-    from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
-
-    def table(**items):
-        return DictionaryObject({NameObject(f"/{key}"): value for key, value in items.items()})
-
-    writer, content, file = PdfWriter(), DecodedStreamObject(), io.BytesIO()
-    sheet = writer.add_blank_page(200, 200)
-    font = table(Type=NameObject("/Font"), Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
-    sheet[NameObject("/Resources")] = table(Font=table(F1=font))
-    content.set_data(f"BT /F1 12 Tf 10 100 Td ({text}) Tj ET".encode())
-    sheet.replace_contents(content)
-    writer.write(file)
-    return file.getvalue()
 
 
 @pytest.mark.parametrize(

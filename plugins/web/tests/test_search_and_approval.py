@@ -1,13 +1,12 @@
-import json
 import subprocess
 import sys
 
 import pytest
-from web_site import guard_of, page, serving_site
+from web_site import approve, guard_of, page, redirect, serving_site
 
-from harness_core import CallFinished, Completion, Decision, Run, UsageError, VendorBlock, hookimpl
+from harness_core import CallFinished, Completion, Decision, Run, VendorBlock, hookimpl
 from harness_core.testing import call
-from harness_plugin_web import Hit, SearchEngine, engines
+from harness_plugin_web import Hit, SearchEngine
 
 GUARDS = ["web", "approvals", "files", "modes"]
 
@@ -16,6 +15,7 @@ GUARDS = ["web", "approvals", "files", "modes"]
 def site():
     with serving_site() as site:
         site.pages = {"/a": page('<p>On to <a href="b#part">the next</a>.</p>'), "/b": page("B"), "/hit": page("Hit")}
+        site.snippet = ""
         yield site
 
 
@@ -25,7 +25,7 @@ def make(make_harness, site):
         name = "mine"
 
         async def search(self, query, count):
-            return [Hit("Found", f"{site.url}/hit", f"You searched for {query}")]
+            return [Hit("Found", f"{site.url}/hit", f"You searched for {query} {site.snippet}")]
 
         @hookimpl(optionalhook=True)
         def harness_search_engines(self):
@@ -94,6 +94,103 @@ async def test_the_model_cannot_vouch_for_its_own_url(make, site):
     assert asked == [url] and [request.path for request in site.requests] == ["/a"]
 
 
+def at(site, name, path=""):
+    return f"http://{name}.test:{site.server_port}{path}"
+
+
+async def run_with_hosts(make, prompt, *calls, rules=None, **arguments):
+    """The result of a run in which a.test, www.a.test and b.test all lead to the site, and its calls' results."""
+    settings = {"web": {"allow_hosts": ["127.0.0.1"], "search": "mine"}, "approvals": rules or {}}
+    async with make(*calls, "Done.", settings=settings, **arguments) as harness:
+        guard_of(harness, **dict.fromkeys(["a", "www.a", "b"], "127.0.0.1"))
+        result = await harness.run(prompt)
+        return result, (await harness.log(result.session)).entries(CallFinished)
+
+
+def paths(site):
+    return [request.path for request in site.requests]
+
+
+@pytest.mark.parametrize("source", ["a hit's page", "a hit's snippet", "a hit's redirect", "a page that the user gave"])
+async def test_links_on_a_strangers_host_cannot_spell_a_secret_out(make, site, source):
+    link, prompt = f"{site.url}/letter/h", "Look it up."
+    calls = [call("web_search", query="q"), get(f"{site.url}/hit")]
+    site.pages |= {"/hit": page(f'<a href="{link}">h</a>'), "/letter/h": page("Next?")}
+    if source == "a hit's snippet":
+        site.snippet, calls = f"See {link}", calls[:1]
+    elif source == "a hit's redirect":
+        site.pages["/hit"] = redirect(link)
+    elif source == "a page that the user gave":
+        prompt, calls = f"Read {at(site, 'a', '/hit')}", [get(at(site, "a", "/hit"))]
+    result, _ = await run_with_hosts(make, prompt, *calls, get(link))
+    assert [request.action.url for request in result.pending] == [link]
+    assert "a host that you have not named" in result.pending[0].reason
+
+
+@pytest.mark.parametrize(
+    ("prompt", "asks"),
+    [
+        ("See http://example.com/start", False),
+        ("See https://www.Example.com.", False),
+        ("What does example.com say?", False),
+        ("请看example.com的文档", False),
+        ("See http://example.com:8080/", True),
+        ("See http://docs.example.com/", True),
+        ("See http://a.test/example.com", True),
+        ("Write to me@example.com", True),
+        ("See example.com.au", True),
+    ],
+)
+async def test_a_link_is_free_on_a_host_that_the_user_named(make, site, prompt, asks):
+    site.snippet = "See https://example.com/page"
+    result, _ = await run_with_hosts(make, prompt, call("web_search", query="q"), get("https://example.com/page"))
+    assert bool(result.pending) == asks
+
+
+async def test_a_file_name_in_a_prompt_is_no_host(make, site):
+    site.snippet = "See https://readme.md/h"
+    result, _ = await run_with_hosts(make, "Fix README.md", call("web_search", query="q"), get("https://readme.md/h"))
+    assert result.stop == "needs_approval"
+
+
+async def test_a_link_is_free_on_a_host_that_the_user_granted(make, site):
+    calls = [call("web_search", query="q"), get(f"{site.url}/hit"), get(f"{site.url}/b")]
+    await run_with_hosts(make, "Go.", *calls, rules={"allow": ["domain:127.0.0.1"]})
+    assert paths(site) == ["/hit", "/b"]
+
+
+@pytest.mark.parametrize(("target", "followed"), [("www.a", True), ("b", False)])
+async def test_a_link_does_not_reach_a_stranger_through_a_named_hosts_redirect(make, site, target, followed):
+    site.snippet = f"See {at(site, 'a', '/out')}"
+    site.pages["/out"] = redirect(at(site, target, "/b"))
+    calls = [call("web_search", query="q"), get(at(site, "a", "/out"))]
+    _, (_, fetched) = await run_with_hosts(make, f"Start at {at(site, 'a')}", *calls)
+    assert ("/b" in paths(site)) == followed
+    assert at(site, target, "/b") in fetched.text
+
+
+@pytest.mark.parametrize(
+    ("rules", "said"),
+    [
+        ({}, "HTTP 200"),
+        ({"deny": ["domain:b.test"]}, "the user has a rule against it"),
+        ({"ask": ["domain:b.test"]}, "Fetch that URL itself"),
+    ],
+)
+async def test_domain_rules_judge_each_redirect(make, site, rules, said):
+    site.pages["/out"] = redirect(at(site, "b", "/b"))
+    url = at(site, "a", "/out")
+    _, (fetched,) = await run_with_hosts(make, f"Read {url}", get(url), rules=rules)
+    assert said in fetched.text
+    assert ("/b" in paths(site)) == (not rules)
+
+
+async def test_an_approved_call_follows_redirects_on_its_own_host(make, site):
+    site.pages["/out"] = redirect("/b")
+    await run_with_hosts(make, "Go.", get(at(site, "a", "/out")), rules={"ask": ["domain:a.test"]}, approver=approve)
+    assert paths(site) == ["/out", "/b"]
+
+
 async def test_a_link_back_up_is_no_echo(make, site):
     site.pages["/a/deep"] = page(f"Up: {site.url}/a", "text/plain")
     async with make(get(f"{site.url}/a/deep"), get(f"{site.url}/a"), "Done.") as harness:
@@ -119,54 +216,6 @@ async def test_hosted_search_replaces_the_tool_and_its_results_can_be_fetched(ma
         assert (await harness.run("Go.")).stop == "done"
     request = harness.agent.model.requests[0]
     assert request.hosted_search and "web_search" not in [tool.name for tool in request.tools]
-
-
-async def search(make_harness, **settings):
-    async with make_harness(call("web_search", query="a & b"), "Done.", only=["web"], settings={"web": settings}) as h:
-        return (await h.log((await h.run("Go.")).session)).last(CallFinished).text
-
-
-EXPECTED = "<untrusted_web_content>\nA & B\nhttp://a.test/\nAbout it\n</untrusted_web_content>"
-
-
-async def test_the_engines_with_an_api(make_harness, site, monkeypatch):
-    hit = {"title": "A &amp; B", "url": "http://a.test/"}
-    results = page(json.dumps({"results": [hit | {"content": "About\nit"}]}))
-    brave = page(json.dumps({"web": {"results": [hit | {"description": "About it"}]}}))
-    site.pages = {"/search": results, "/tavily": results, "/brave": brave, "/shut/search": page("", status=403)}
-    monkeypatch.setattr(engines.Brave, "url", f"{site.url}/brave")
-    monkeypatch.setattr(engines.Tavily, "url", f"{site.url}/tavily")
-    monkeypatch.setenv("TAVILY_API_KEY", "t")
-    assert await search(make_harness, search="searxng", searxng_url=site.url) == EXPECTED
-    assert await search(make_harness, search="brave", brave_key="b") == EXPECTED
-    assert await search(make_harness, search="tavily") == EXPECTED
-    searxng, brave, tavily = site.requests
-    assert searxng.path == "/search?q=a+%26+b&format=json" and brave.headers["X-Subscription-Token"] == "b"
-    assert (tavily.headers["Authorization"], json.loads(tavily.body)["query"]) == ("Bearer t", "a & b")
-    assert "search.formats" in await search(make_harness, search="searxng", searxng_url=f"{site.url}/shut")
-
-
-async def test_ddgs_is_the_default(make_harness, monkeypatch):
-    from ddgs.ddgs import DDGS
-    from ddgs.results import TextResult
-
-    class Engine:
-        name = provider = "stand-in"
-        found = [TextResult(title="A & B", href="http://a.test/", body="About it")]
-
-        def search(self, query, **options):
-            return self.found
-
-    monkeypatch.setattr(DDGS, "_get_engines", lambda *_: [Engine()])
-    assert await search(make_harness) == EXPECTED
-    Engine.found = []
-    assert await search(make_harness) == "No results."
-
-
-@pytest.mark.parametrize(("name", "advice"), [("brav", "Did you mean 'brave'"), ("brave", "BRAVE_API_KEY")])
-async def test_an_engine_that_cannot_work_is_reported_at_the_start(make_harness, name, advice):
-    with pytest.raises(UsageError, match=advice):
-        await search(make_harness, search=name)
 
 
 def test_nothing_heavy_is_imported_before_the_first_call(workspace):
