@@ -6,10 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness_core import Config, Model, UsageError, suggest
 from harness_plugin_agents.settings import Agent, Settings
 from harness_plugin_agents.tool_names import matching
+
+if TYPE_CHECKING:
+    from harness_plugin_agents.limited_yaml import Budget
 
 USUAL = (".harness/agents", ".claude/agents")
 INHERITING = ("inherit", "sonnet", "opus", "haiku")
@@ -68,10 +72,19 @@ class Roster:
             if len(files) > MAX_FILES:
                 self._fault(f"{source} holds more than {MAX_FILES} files, so no agent is read from it.", named)
                 continue
-            here: dict[str, Member] = {}
-            for file in files:
-                for member in self._read(file, named, self._is_the_workspaces(source, named)):
-                    self._add(member, rivals=self.members if named else here)
+            if files:
+                self._read_source(source, files, named)
+
+    def _read_source(self, source: Path, files: list[Path], named: bool) -> None:
+        from harness_plugin_agents.limited_yaml import Budget
+
+        here: dict[str, Member] = {}
+        budget = Budget()
+        for file in files:
+            for member in self._read(file, named, self._is_the_workspaces(source, named), budget):
+                self._add(member, rivals=self.members if named else here)
+            if budget.is_spent:  # That has been reported, and each further file would only repeat it.
+                break
 
     def _add(self, member: Member, rivals: dict[str, Member]) -> None:
         name = member.agent.name
@@ -79,7 +92,7 @@ class Roster:
             self._fault(f"Two agents are called {name!r}: in {rival.origin} and in {member.origin}.", member.named)
         self.members.setdefault(name, member)
 
-    def _read(self, file: Path, named: bool, from_workspace: bool) -> list[Member]:
+    def _read(self, file: Path, named: bool, from_workspace: bool, budget: "Budget") -> list[Member]:
         from harness_plugin_agents.roster_files import BadRoster, read_agents
 
         try:
@@ -87,7 +100,7 @@ class Roster:
                 raise BadRoster("it is not a file, or is a broken link")
             if from_workspace and not file.resolve().is_relative_to(self._config.workspace):
                 raise BadRoster("it is a link that leads out of the workspace")
-            agents, content = read_agents(file)
+            agents, content = read_agents(file, budget)
         except BadRoster as error:
             self._fault(f"No agent can be read from {file}: {error}{'' if str(error).endswith('?') else '.'}", named)
             return []

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from harness_core import suggest
+from harness_plugin_agents.limited_yaml import Budget, OverLimit, load_all
 from harness_plugin_agents.settings import Agent
 from harness_plugin_skills.skill_file import BadSkill, field_value, front_matter, read_text
 
@@ -16,16 +17,17 @@ class BadRoster(Exception):
     """Its message is the cause."""
 
 
-def read_agents(file: Path) -> tuple[list[Agent], bytes]:
+def read_agents(file: Path, budget: Budget) -> tuple[list[Agent], bytes]:
     """The agents, and the bytes that they were read from."""
     try:
         before = file.stat().st_ctime_ns
         text, content = read_text(file), file.read_bytes()
         if file.stat().st_ctime_ns != before:  # Trust must be for the very bytes that are used.
             raise BadRoster("it changed while it was being read")
-        tables = [_markdown(text, file)] if file.suffix.lower() == ".md" else _yaml(text, file)
+        budget.spend(len(text))
+        tables = [_markdown(text, file)] if file.suffix.lower() == ".md" else _yaml(text, file, budget)
         return [Agent.model_validate(table) for table in tables], content
-    except (BadSkill, OSError) as error:
+    except (BadSkill, OverLimit, OSError) as error:
         raise BadRoster(str(error)) from error
     except ValidationError as error:
         first = error.errors()[0]
@@ -44,12 +46,12 @@ def _markdown(text: str, file: Path) -> dict[str, Any]:
     return {**table, "name": name, "instructions": body or table.get("instructions", "")}
 
 
-def _yaml(text: str, file: Path) -> list[Any]:
-    import yaml
-
+def _yaml(text: str, file: Path, budget: Budget) -> list[Any]:
     try:
-        documents = [document for document in yaml.safe_load_all(text) if document is not None]
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        documents = [document for document in load_all(text, budget) if document is not None]
+    except OverLimit:
+        raise
+    except Exception as error:  # A tag that does not fit its value raises all sorts.
         raise BadRoster(f"it is not valid YAML ({' '.join(str(error).split())})") from error
     tables: list[Any] = []
     for document in documents:

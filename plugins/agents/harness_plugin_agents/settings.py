@@ -7,6 +7,8 @@ from pydantic.json_schema import SkipJsonSchema
 
 from harness_core import Model, PluginSettings
 
+MAX_TOOLS = 500
+
 
 class Agent(PluginSettings):
     """One member of the roster."""
@@ -41,7 +43,9 @@ class Agent(PluginSettings):
         from harness_plugin_agents.tool_names import split
 
         if isinstance(value, str):
-            return split(value)
+            value = split(value)
+        if isinstance(value, list) and len(value) > MAX_TOOLS:
+            raise ValueError(f"an agent lists at most {MAX_TOOLS} tools")
         if isinstance(value, list) and any(item is None or isinstance(item, dict | list | int) for item in value):
             raise ValueError("each tool is a name or, in code, a function")
         return value

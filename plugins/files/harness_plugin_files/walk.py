@@ -6,8 +6,10 @@ from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
+from harness_core import UsageError
 from harness_plugin_files.globs import Globs
 
+MAX_IGNORE_BYTES = 250_000
 Ignores = list[tuple[int, Globs]]
 """Nearest first: the length of a folder's path with its separator, and the patterns that it holds."""
 
@@ -63,6 +65,8 @@ def _own(folder: Path) -> Ignores:
     lines: list[str] = []
     for file in (folder / ".git/info/exclude", folder / ".gitignore"):
         if os.path.isfile(file) and not file.is_symlink() and os.access(file, os.R_OK):
+            if file.stat().st_size > MAX_IGNORE_BYTES:  # To pass over it would expose all that it ignores.
+                raise UsageError(f"{file} is larger than {MAX_IGNORE_BYTES:,} bytes, which is the limit. Shorten it.")
             lines += file.read_text("utf-8-sig", "surrogateescape").split("\n")
     return [(len(os.path.join(folder, "")), Globs(lines))] if lines else []
 

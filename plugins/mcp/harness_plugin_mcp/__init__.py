@@ -64,9 +64,10 @@ class Plugin(Toolset, ContextProvider):
             await hub.aclose()
 
     def _load(self, files: dict[Path, bool]) -> "Hub":
-        from harness_plugin_mcp import hub, sources
+        from harness_plugin_mcp.hub import Hub
+        from harness_plugin_mcp.sources import load
 
-        return hub.Hub(sources.load(files, self._settings, self._config), self._settings, self._config)
+        return Hub(load(files, self._settings, self._config), self._settings, self._config)
 
     def _mask_secrets(self, harness: Harness) -> None:
         if not self._masked:
@@ -91,20 +92,20 @@ class Plugin(Toolset, ContextProvider):
         return {name: prompt.get("description", "") for name, (_, prompt) in prompts(self._hub).items()}
 
     async def _from_chat(self, context: SlashContext) -> SlashReply:
-        from harness_plugin_mcp import commands
+        from harness_plugin_mcp.commands import from_chat
 
         self._mask_secrets(context.harness)
-        return await commands.from_chat(self._hub or self._load({}), context)
+        return await from_chat(self._hub or self._load({}), context)
 
     async def _from_terminal(self, args: Namespace) -> int:
-        from harness_plugin_mcp import commands
+        from harness_plugin_mcp.commands import from_terminal
 
         # Made again, because flags such as --set were not known when the commands were collected.
         config = Config(args.workspace or ".", args.settings)
         async with Plugin(config.resolve("mcp", Settings), config) as plugin:
             for warning in config.warnings:
                 print(printable(warning), file=sys.stderr)
-            return await commands.from_terminal(plugin._hub or plugin._load({}), args)
+            return await from_terminal(plugin._hub or plugin._load({}), args)
 
     @hookimpl
     def harness_tools(self) -> list[Toolset]:

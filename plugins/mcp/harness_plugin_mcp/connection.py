@@ -7,8 +7,9 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Self
+from typing import IO, Any, Protocol, Self
 
 import httpx2
 import mcp_types as types
@@ -18,21 +19,37 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from harness_core import explain, in_thread
+from harness_core import Redactor, explain, in_thread
 from harness_plugin_mcp.catalogue import Catalogue
 from harness_plugin_mcp.failures import Failed, NotDelivered, OutcomeUnknown
+from harness_plugin_mcp.http_client import limited_client
 from harness_plugin_mcp.oauth import auth_for
+from harness_plugin_mcp.questions import Questions
+from harness_plugin_mcp.settings import ServerConfig
+from harness_plugin_mcp.watchdog import MAX_MESSAGE_BYTES, TOO_LARGE
 
-if TYPE_CHECKING:
-    from harness_plugin_mcp.server import Server
-
-MAX_EVENT_BYTES = 64 * 2**20
 MAX_PAGES = 1000
 STDERR_BYTES = 600
 HTTP_TIMEOUT = httpx2.Timeout(30, read=None)  # Each call has a deadline of its own.
 
 for name in ("mcp", "client"):  # The SDK's loggers. With no handler they print tracebacks into the terminal.
     logging.getLogger(name).addHandler(logging.NullHandler())
+
+
+class Owner(Protocol):
+    """What a connection needs of the server that keeps it."""
+
+    name: str
+    config: ServerConfig
+    home: Path
+    redactor: Redactor
+    questions: Questions
+
+    def wake(self) -> None:
+        """Called when the connection has closed."""
+
+    def list_changed(self) -> None:
+        """Called when the server's tools or prompts may have changed."""
 
 
 class Incoming:
@@ -91,7 +108,7 @@ class Connection:
 
     client: Client
 
-    def __init__(self, server: "Server") -> None:
+    def __init__(self, server: Owner) -> None:
         self._server, self._config = server, server.config
         self.closed = False
         self._stderr: IO[str] | None = None
@@ -141,17 +158,18 @@ class Connection:
                 has_own = any(name.lower() == "authorization" for name in config.headers)
                 auth = None if has_own else auth_for(config, server.home, server.questions.sign_in)
                 if kind == "sse":
-                    limits: dict[str, Any] = {"sse_read_timeout": None, "max_sse_event_size": MAX_EVENT_BYTES}
+                    limits: dict[str, Any] = {"sse_read_timeout": None, "max_sse_event_size": None}
+                    limits["httpx_client_factory"] = partial(limited_client, self._on_too_large)
                     transport = sse_client(config.url, config.headers, timeout=30, auth=auth, **limits)
                 else:
-                    http = await in_thread(  # It reads the system's certificates.
-                        lambda: httpx2.AsyncClient(headers=config.headers, auth=auth, timeout=HTTP_TIMEOUT)
+                    http = await in_thread(
+                        lambda: limited_client(headers=config.headers, auth=auth, timeout=HTTP_TIMEOUT)
                     )
                     http.event_hooks["response"].append(self._on_response)
                     transport = streamable_http_client(
                         config.url,
                         http_client=await stack.enter_async_context(http),
-                        max_sse_event_size=MAX_EVENT_BYTES,
+                        max_sse_event_size=None,  # The client has the limit.
                         keep_open_on_network_error=True,
                     )
             incoming, outgoing = await stack.enter_async_context(transport)
@@ -168,6 +186,10 @@ class Connection:
     def close(self) -> None:
         self.closed = True
         self._server.wake()
+
+    def _on_too_large(self) -> None:
+        """The old transport closes, and does not pass the reason on."""
+        self._last_words = TOO_LARGE
 
     async def _on_response(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":
@@ -198,6 +220,7 @@ class Connection:
         items: list[dict[str, Any]] = []
         cursor: str | None = None
         cursors: set[str | None] = set()
+        size = 0
         while cursor not in cursors and len(cursors) < MAX_PAGES:
             cursors.add(cursor)
             try:
@@ -206,6 +229,8 @@ class Connection:
                 if error.code == types.METHOD_NOT_FOUND:
                     break
                 raise
+            if (size := size + len(page.model_dump_json())) > MAX_MESSAGE_BYTES:
+                raise Failed(f"its list of {kind} is larger than {MAX_MESSAGE_BYTES // 10**6} MB, which is the limit")
             items += map(_plain, getattr(page, kind))
             cursor = page.next_cursor or None
         return items
@@ -213,7 +238,7 @@ class Connection:
     async def catalogue(self) -> Catalogue:
         able, prompts = self.client.server_capabilities, []
         tools = await self.pages("tools")  # Some servers have tools and forget to say so.
-        with suppress(MCPError, ValueError):  # Broken prompts need not cost the tools.
+        with suppress(MCPError, ValueError, Failed):  # Broken prompts need not cost the tools.
             prompts = await self.pages("prompts") if able.prompts else []
         return Catalogue.of(tools, prompts, able.resources is not None, self.client.instructions or "")
 
@@ -234,14 +259,14 @@ class Connection:
         if isinstance(error, MCPError):  # A gateway's 502 or 504 says nothing of what the server did.
             lost = isinstance(error, ConnectionClosedError) or error.code == types.PARSE_ERROR or self._refusal >= 500
             return OutcomeUnknown if lost else Failed
-        return Failed if isinstance(error, OAuthError) else OutcomeUnknown
+        return Failed if isinstance(error, OAuthError | Failed) else OutcomeUnknown
 
     def explain(self, error: BaseException) -> str:
         error = _first_cause(error)
         if isinstance(error, AuthorizationRequiredError):
             return f"it needs a sign-in: run `harness mcp login {self._server.name}`"
         if isinstance(error, ConnectionClosedError):
-            cause = explain(error.__cause__) if error.__cause__ else self._stderr_tail()
+            cause = explain(error.__cause__).removeprefix("RequestError: ") if error.__cause__ else self._stderr_tail()
             return f"the connection closed. {cause}".strip()
         if isinstance(error, MCPError):
             return error.message + (f" (HTTP {self._refusal})" if self._refusal else "")

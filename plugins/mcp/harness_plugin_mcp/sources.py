@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import stat
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,9 @@ OTHER_NAMES = {
 }  # fmt: skip
 TYPES = {"streamable-http": "http", "streamable_http": "http", "streamableHttp": "http", "local": "stdio"}
 EXPANDED = ("command", "args", "env", "env_file", "cwd", "url", "headers", "oauth")
+MAX_FILE_BYTES = 20_000_000
+"""Claude Code keeps its servers in a file that also holds its history."""
+MAX_COMMENTED_CHARS = 100_000
 
 
 @dataclass
@@ -33,15 +37,32 @@ class Listed:
     fault: str = ""
 
 
+def _checked(path: Path) -> Path:
+    """The path, if reading it can neither hang nor use up the memory."""
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise UsageError(f"{path} is not a regular file")
+    if status.st_size > MAX_FILE_BYTES:
+        raise UsageError(f"{path} is larger than {MAX_FILE_BYTES:,} bytes")
+    return path
+
+
 def _parse(path: Path, content: bytes) -> dict[str, Any]:
     try:
         text = content.decode(json.detect_encoding(content))
         try:
             data = json.loads(text) if text.strip() else {}
-        except ValueError:  # Comments and trailing commas. This parser is too slow to go first.
+        except ValueError as strictly:  # Comments and trailing commas. This parser is too slow to go first.
+            if len(text) > MAX_COMMENTED_CHARS:
+                raise UsageError(
+                    f"{path} is not valid JSON ({strictly}), and only a file of up to "
+                    f"{MAX_COMMENTED_CHARS:,} characters may have comments or trailing commas."
+                ) from strictly
             import json5
 
             data = json5.loads(text)
+    except RecursionError as error:
+        raise UsageError(f"{path} nests too deeply to be a list of servers.") from error
     except ValueError as error:
         raise UsageError(f"{path} is not valid JSON: {str(error).replace('<string>:', 'line ')}") from error
     if not isinstance(data, dict) or not isinstance(_servers_in(data), dict):
@@ -65,6 +86,10 @@ def _from_file(entry: Any) -> ServerConfig:
     if not isinstance(entry, dict):
         raise ValueError("it must be an object")
     values = _known(entry, ServerConfig.model_fields)
+    # A file that several programs share may have each one's key for this, and all of them hold.
+    exclusions = [entry[key] for key in entry if OTHER_NAMES.get(key, key) == "exclude" and entry[key]]
+    if all(isinstance(each, list) for each in exclusions):
+        values["exclude"] = [name for each in exclusions for name in each]
     values.pop("timeout", None)  # Seconds to some programs, and milliseconds to others.
     if isinstance(kind := values.get("type"), str):
         values["type"] = TYPES.get(kind, kind)
@@ -108,7 +133,7 @@ def _resolved(written: ServerConfig, known: Mapping[str, str], workspace: Path) 
     if values["env_file"]:
         from dotenv import dotenv_values
 
-        with open(workspace / os.path.expanduser(values["env_file"]), encoding="utf-8-sig") as file:
+        with open(_checked(workspace / os.path.expanduser(values["env_file"])), encoding="utf-8-sig") as file:
             values["env"] = {k: v for k, v in dotenv_values(stream=file).items() if v is not None} | values["env"]
     if values["url"] and not values["url"].startswith(("http://", "https://")):
         raise ValueError("its url must start with http:// or https://")
@@ -117,7 +142,7 @@ def _resolved(written: ServerConfig, known: Mapping[str, str], workspace: Path) 
 
 def _read(path: Path, needs_trust: bool, config: Config) -> dict[str, Any]:
     try:
-        content = config.read_trusted(path) if needs_trust else path.read_bytes()
+        content = config.read_trusted(_checked(path)) if needs_trust else _checked(path).read_bytes()
         return _parse(path, content) if content else {}
     except OSError as error:
         config.warnings.append(f"{path} cannot be read: {error.strerror}.")
@@ -152,7 +177,7 @@ def load(files: Mapping[Path, bool], settings: Settings, config: Config) -> list
     for listed in found.values():
         try:
             listed.config = _resolved(listed.written, known, config.workspace)
-        except (ValueError, OSError) as error:
+        except (ValueError, OSError, UsageError) as error:
             listed.fault = listed.fault or _fault(error)
         if listed.fault and not listed.config.disabled:
             config.warnings.append(f"The MCP server {listed.name!r} in {listed.origin} is left out: {listed.fault}.")

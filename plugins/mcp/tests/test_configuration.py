@@ -83,3 +83,11 @@ async def test_secrets_reach_the_server_and_not_the_log(make_harness, harness_ho
     assert (seen["SERVICE_TOKEN"], seen["REGION"]) == ("[secret]", "us-east-1")
     kept = b"".join(path.read_bytes() for path in harness_home.rglob("*") if path.is_file() and path.name != "mcp.json")
     assert not any(secret in kept for secret in (b"hunter2", b"ghp_a1b2", b"pa55-word"))
+
+
+async def test_two_programs_keys_for_excluded_tools_add_up(make_harness, harness_home):
+    server = fake("a", "b", "c", config={"excludeTools": ["a"], "disabledTools": ["b"]})
+    write(harness_home / "mcp.json", {"mcpServers": {"s": server}})
+    async with make_harness("Done.", only=["mcp"]) as harness:
+        await harness.run("Go.")
+    assert offered(harness) == ["mcp__s__c"]

@@ -3,12 +3,15 @@
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness_plugin_skills.skill_file import MAX_DESCRIPTION, BadSkill, Skill, parse, read_text
+from harness_plugin_skills.skill_file import MAX_BYTES, MAX_DESCRIPTION, BadSkill, Skill, parse, read_text
 
 MAX_DEPTH, MAX_FOLDERS = 4, 2000
+MAX_WORKSPACE_BYTES = 20_000_000
+"""In one of a repository's folders of skills. Links make many large files cheap to ship."""
 HEADING = "Skills: when one fits the task, call load_skill before you begin."
 FIND_MORE = "To find a skill, call load_skill with a few words about it."
 
@@ -33,7 +36,14 @@ class Catalogue:
 def scan(sources: Sequence[Source], index_chars: int, earlier: Catalogue) -> Catalogue:
     catalogue = Catalogue()
     for source in sources:
+        size = 0
         for file in _skill_files(source, catalogue.faults):
+            if source.boundary and size > MAX_WORKSPACE_BYTES:
+                limit = f"{MAX_WORKSPACE_BYTES // 10**6} MB"
+                catalogue.faults.append(f"{source.folder} holds more than {limit} in all, so the rest are skipped.")
+                break
+            with suppress(OSError):
+                size += min(os.path.getsize(file), MAX_BYTES)
             try:
                 skill = _read(file, source, earlier, catalogue)
             except (BadSkill, OSError) as error:

@@ -2,7 +2,9 @@
 
 import re
 import textwrap
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 MAX_BYTES = 1_000_000
@@ -66,13 +68,21 @@ def parse(text: str, folder: Path) -> Skill:
 def field_value(raw: str) -> str:
     """Quoted and block text is YAML's to read. The rest is taken as written, colons, brackets and "#12" too."""
     if raw.lstrip().startswith(('"', "'", ">", "|")):
-        import yaml
-
-        try:
-            value = yaml.load(f"value: {raw[: 16 * MAX_DESCRIPTION]}", yaml.BaseLoader)["value"]
-        except (yaml.YAMLError, RecursionError):
-            value = None
-        if isinstance(value, str):
+        raw = raw[: 16 * MAX_DESCRIPTION]
+        if (value := _yaml_text(raw)) is not None:
             return " ".join(value.split())
         raw = re.sub(r"""^\s*(?:[>|][+-]?|(["'])((?:(?!\1\s).)*)\1\s*$)""", r"\2", raw, count=1, flags=re.DOTALL)
     return " ".join(COMMENT.sub("", raw).split())
+
+
+def _yaml_text(raw: str) -> str | None:
+    """The text that YAML makes of a value. Nothing after it is parsed, since that could be very costly."""
+    import yaml
+
+    events = yaml.parse(f"value: {raw}", getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    with suppress(yaml.YAMLError):
+        # The stream, the document and the mapping start, and then come the key, the value and what follows it.
+        *_, value, _following = islice(events, 6)
+        if isinstance(value, yaml.ScalarEvent):
+            return str(value.value)
+    return None
