@@ -24,6 +24,7 @@ from harness_plugin_mcp.catalogue import Catalogue
 from harness_plugin_mcp.failures import Failed, NotDelivered, OutcomeUnknown
 from harness_plugin_mcp.http_client import limited_client
 from harness_plugin_mcp.oauth import auth_for
+from harness_plugin_mcp.python_servers import preferring_installed
 from harness_plugin_mcp.questions import Questions
 from harness_plugin_mcp.settings import ServerConfig
 from harness_plugin_mcp.watchdog import MAX_MESSAGE_BYTES, TOO_LARGE
@@ -177,7 +178,7 @@ class Connection:
 
     def _process(self) -> StdioServerParameters:
         config = self._config
-        command = [config.command, *config.args]
+        command = preferring_installed([config.command, *config.args])
         if os.name == "posix":  # On Windows the SDK puts the server in a job that ends with this process.
             watchdog = str(Path(__file__).with_name("watchdog.py"))
             command = [sys.executable, "-I", "-S", watchdog, str(os.getpid()), *command]
