@@ -1,9 +1,10 @@
 """What must hold in every sandbox. All that a command aims at here was made by the test."""
 
+import os
 import socket
 from pathlib import Path
 
-from files_calls import outcome, shell
+from files_calls import outcome, plant, shell
 
 
 async def check_builds_and_is_confined(harness, workspace):
@@ -41,3 +42,43 @@ async def reaches_loopback(harness, command):
         except BlockingIOError:
             return False
         return True
+
+
+async def run_script(harness, workspace, script, **arguments):
+    """Runs it from a file, so that no policy sees what it will do."""
+    (workspace / "script.sh").write_text(script)
+    return await shell(harness, "sh script.sh", **arguments)
+
+
+def plant_for_all(workspace, files):
+    """A container's user is not the one who runs the tests."""
+    plant(workspace, files)
+    for path in workspace.rglob("*"):
+        os.lchown(path, workspace.stat().st_uid, workspace.stat().st_gid)
+
+
+async def check_new_protected_paths_are_set_aside(harness, workspace):
+    plant_for_all(workspace, {".gitignore": "out/", "src/workflows/a": "", "notes.md": "", "docs/a": ""})
+    (workspace / "CLAUDE.md").symlink_to("notes.md")
+    (workspace / "docs/AGENTS.md").symlink_to("../absent.md")
+    made = "harness.toml a/b/AGENTS.md out/deep/.envrc a/.git/config .github/workflows/ci.yml x.pth absent.md"
+    script = f"for p in {made} plain; do mkdir -p $(dirname $p); echo made > $p; done; ln -s ../src docs/.github"
+    await run_script(harness, workspace, f"{script}; rm CLAUDE.md; echo made > CLAUDE.md")
+    assert [path for path in [*made.split(), "docs/.github"] if (workspace / path).exists()] == []
+    assert (workspace / "CLAUDE.md").readlink() == Path("notes.md")
+    assert (workspace / "a/b/AGENTS.md.unconfirmed").read_text() == "made\n"
+    assert (workspace / "plain").exists()
+    assert (workspace / "src/workflows/a").exists()
+    assert "a/b/AGENTS.md.unconfirmed" in harness.agent.model.requests[-1].messages[-1].text
+
+
+async def check_secrets_stay_hidden_whatever_a_command_rearranges(harness, workspace):
+    secrets = ["out/deep/.env", "api/.env", "shared/dev", ".config/gh/hosts.yml"]
+    plant_for_all(workspace, dict.fromkeys(secrets, "planted") | {".gitignore": "out/", "out/AGENTS.md": "kept"})
+    (workspace / "current").symlink_to("shared")
+    (workspace / ".env").symlink_to("current/dev")
+    script = "echo api/ >> .gitignore; rm .env current; mkdir node_modules; mv .config moved; mv api node_modules"
+    await run_script(harness, workspace, f"{script}; echo changed > out/AGENTS.md")
+    assert "planted" not in (await run_script(harness, workspace, "grep -r lanted .")).text
+    assert [(workspace / path).read_text() for path in [*secrets, ".env"]] == ["planted"] * 5
+    assert (workspace / "out/AGENTS.md").read_text() == "kept"

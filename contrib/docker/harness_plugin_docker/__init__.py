@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from harness_core import Config, hookimpl, in_thread
+from harness_core import Config, Middleware, Plugins, hookimpl, in_thread
 from harness_plugin_docker.settings import Settings
+from harness_plugin_files.workspace.watch import Watch
 from harness_plugin_shell import Backend, Launch, Process
 
 __all__ = ["Settings"]
-requires = ["shell"]
 
 
 class Docker(Backend):
@@ -36,6 +36,11 @@ class Docker(Backend):
         self._daemon.close()
 
 
-@hookimpl
+@hookimpl(optionalhook=True)
 def harness_shell_backends(settings: Any, config: Config) -> list[Backend]:
     return [Docker(settings, config)]
+
+
+@hookimpl
+def harness_middleware(config: Config, plugins: Plugins) -> list[Middleware]:
+    return [] if plugins.get("sandbox") else [Watch.of(config)]  # That plugin adds it for every sandbox.

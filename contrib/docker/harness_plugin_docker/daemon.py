@@ -10,12 +10,15 @@ import docker
 from docker.errors import ImageNotFound
 from docker.types import LogConfig, Mount
 
-from harness_core import ToolError, UsageError, explain, in_thread, without_password
+from harness_core import ToolError, UsageError, explain, without_password
 from harness_plugin_docker.container import Container
 from harness_plugin_docker.settings import Settings
-from harness_plugin_files.mounts import Guarded, guarded_paths
-from harness_plugin_files.rules import Rules, inside, is_too_broad
+from harness_plugin_files.paths import inside, is_too_broad
+from harness_plugin_files.rules import Rules
+from harness_plugin_files.workspace.mounts import Mounts
+from harness_plugin_files.workspace.watch import Watch
 from harness_plugin_shell import Launch, Process
+from harness_plugin_shell.backend import start_with_cleanup
 
 PROBE = """[ -w . ] || exit 91; [ -e "$1" ] || exit 90
 [ -r /etc/os-release ] && . /etc/os-release
@@ -73,7 +76,7 @@ class Daemon:
         try:
             witness.touch()
             arguments = ["-c", PROBE, "sh", witness.name]
-            container = await self._run(arguments, self._workspace, {}, Guarded([], []), said.extend)
+            container = await self._run(arguments, self._workspace, {}, Mounts(), said.extend)
             status = await container.wait()
         except (ToolError, OSError) as error:
             raise UsageError(f"{error}\n{unshared} The image must have /bin/sh.") from error
@@ -90,34 +93,34 @@ class Daemon:
         )
 
     async def start(self, launch: Launch) -> Process:
-        rules = Rules.of(launch.run)
-        guarded = await in_thread(lambda: guarded_paths(rules))
+        watch, token = Watch.of(launch.run.harness.config), object()
+        return await start_with_cleanup(self._start(launch, watch, token), lambda: watch.end(token))
+
+    async def _start(self, launch: Launch, watch: Watch, token: object) -> Process:
+        rules, guarded = Rules.of(launch.run), await watch.begin(launch.run, token)
         roots = {root for root in rules.roots if os.path.isdir(root) and not inside(root, self._workspace)}
         roots = {root for root in roots if not any(inside(private, root) for private in rules.private)}
         is_local = self._api.base_url == "http+docker://localhost"  # A remote daemon has only the workspace.
-        return await self._run(
-            launch.arguments,
-            launch.directory,
-            launch.variables,
-            Guarded([*(roots if is_local else ()), *guarded.read_only], guarded.hidden),
-            launch.output,
-        )
+        guarded.read_only += roots if is_local else ()
+        return await self._run(launch.arguments, launch.directory, launch.variables, guarded, launch.output)
 
     async def _run(
         self,
         arguments: list[str],
         directory: str,
         variables: dict[str, str],
-        guarded: Guarded,
+        guarded: Mounts,
         output: Callable[[bytes], None],
     ) -> Container:
         settings, memory = self._settings, self._settings.memory_mb << 20
         folders = [path for path in guarded.hidden if os.path.isdir(path)]
-        mounts = [_bind(path, path) for path in guarded.read_only]
+        writable = [path for path in (self._workspace, *guarded.pinned) if path not in guarded.read_only]
+        mounts = [Mount(path, path, "bind") for path in writable]
+        mounts += [_bind(path, path) for path in guarded.read_only]
         mounts += [_bind("/dev/null", path) for path in guarded.hidden if path not in folders]
         empty = "ro,notmpcopyup" if self._is_podman else "ro"  # Podman would copy in what the mount is to hide.
         limits: Any = self._api.create_host_config(
-            mounts=[Mount(self._workspace, self._workspace, "bind"), *mounts],
+            mounts=mounts,
             tmpfs={"/tmp": "rw,exec,mode=1777"} | dict.fromkeys(folders, empty),
             read_only=True,
             network_mode="bridge" if settings.network else "none",

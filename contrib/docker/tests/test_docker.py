@@ -9,9 +9,16 @@ from pathlib import Path
 import docker
 import pytest
 from docker_ssh import ssh_relay
-from files_calls import outcome, plant, shell, use
+from files_calls import outcome, plant, shell, use, yes
 from real_parts import serving, wait_until
-from sandbox_checks import check_builds_and_is_confined, check_cannot_change, check_cannot_read, reaches_loopback
+from sandbox_checks import (
+    check_builds_and_is_confined,
+    check_cannot_change,
+    check_cannot_read,
+    check_new_protected_paths_are_set_aside,
+    check_secrets_stay_hidden_whatever_a_command_rearranges,
+    reaches_loopback,
+)
 from shell_processes import HEARTBEAT, falls_silent, is_beating, job_in_another_process
 
 from harness_core import UsageError
@@ -70,6 +77,15 @@ async def test_a_command_builds_and_is_confined(make_harness, settings, workspac
         assert not await reaches_loopback(harness, "echo hi | nc -w 1 127.0.0.1 {port}")
         assert (await use(harness, "read_file", path="out/run")).text == "1\techo built"
         assert "Shell: sh on Linux" in (system := harness.agent.model.requests[0].system) and IMAGE in system
+
+
+@pytest.mark.parametrize(
+    "check", [check_new_protected_paths_are_set_aside, check_secrets_stay_hidden_whatever_a_command_rearranges]
+)
+async def test_guarded_paths_hold_with_no_other_plugin(make_harness, settings, workspace, check):
+    del settings["sandbox"]
+    async with make_harness(only=["docker", "shell"], settings=settings, approver=yes) as harness:
+        await check(harness, workspace)
 
 
 async def test_it_is_not_root_and_has_limits(make_harness, settings, daemon, workspace):

@@ -13,7 +13,8 @@ from harness_plugin_approvals.proof import MAX_PLACES, Proof
 from harness_plugin_approvals.syntax import Part, parse
 from harness_plugin_approvals.unwrap import Commands, program, texts
 from harness_plugin_approvals.words import Word
-from harness_plugin_files.rules import Rules, inside
+from harness_plugin_files.paths import may_be_inside
+from harness_plugin_files.rules import Rules
 
 NAMES_ONLY = {"ls", "stat", "test", "echo", "printf", "du", "wc", "find", "touch", "chmod", "mkdir"}
 CHANGE_ALL = {"rm", "rmdir", "unlink", "mv", "tee", "touch", "mkdir", "chmod", "chown", "ln", "patch"}
@@ -67,11 +68,13 @@ def _look_at(commands: Commands, directory: str, rules: Rules, found: Classified
         named, written = _paths(part.words[1:], directories), _paths(list(_changed(part)), directories)
         if program(part) in CHANGE_LAST | {"mv"}:  # Into a folder, a file keeps its name.
             written += [os.path.join(to, os.path.basename(p)) for to in written if os.path.isdir(to) for p in named]
-        read = _paths(part.reads, directories) + ([] if program(part) in NAMES_ONLY else named)
+        shows_no_content = part.words and os.path.basename(part.words[0].text) in NAMES_ONLY
+        read = _paths(part.reads, directories) + ([] if shows_no_content else named)
         found.paths.update(named, read, written)
         found.written.update(written)
         for path in written:
-            if rules.is_private(path, reading=False) or (inside(path, rules.workspace) and rules.is_protected(path)):
+            is_protected = may_be_inside(path, rules.workspace) and rules.is_protected(path)
+            if is_protected or rules.is_private(path, reading=False):
                 reasons.append(f"It changes {rules.relative(path)}, which is protected.")
         for path in read + written:
             if rules.is_hidden(path) and os.path.exists(path):

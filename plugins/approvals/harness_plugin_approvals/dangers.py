@@ -4,6 +4,7 @@ import re
 
 from harness_plugin_approvals.syntax import Part
 from harness_plugin_approvals.unwrap import SHELLS, Commands, program, runs_its_input, texts
+from harness_plugin_files.paths import fold
 
 DOWNLOADERS = {"curl", "wget", "fetch", "http", "nc"}
 RUNS_A_DOWNLOAD = "It runs a program straight from the network."
@@ -18,6 +19,7 @@ _LISTED = [
     ("truncate", "", "It discards the content of files."),
     ("sudo|doas|su|pkexec|runuser", "", "It runs as another user."),
     (r"mkfs(\..*)?|mkswap|wipefs|s?fdisk|parted|blkdiscard|u?mount", "", "It changes disks."),
+    ("diskutil", r" (erase|secureerase|zero|random|reformat|partition|delete|unmount)\w* ", "It changes disks."),
     ("dd", " of=", "It overwrites a file or a device."),
     ("chmod|chown|chgrp", r" -[a-zA-Z]*R| --rec", "It changes permissions recursively."),
     ("shutdown|reboot|halt|poweroff", "", "It stops the machine."),
@@ -57,11 +59,13 @@ FORK_BOMB = re.compile(r"(?<![\w:])([\w:]{1,40})\s*\(\)\s*\{\s*\1\s*\|\s*\1\s*&"
 def danger_of(part: Part) -> str:
     """Why one command is dangerous, or nothing."""
     name, *arguments = texts(part)
-    joined = f" {' '.join(arguments)} "
+    # Options keep their case, because `-d` and `-D` differ on every system.
+    folded = [word if word.startswith("-") else fold(word) for word in arguments]
+    spellings = [f" {' '.join(words)} " for words in (arguments, folded)]
     for names, among, reason in _DANGERS:
-        if names.fullmatch(name) and among.search(joined):
+        if names.fullmatch(name) and any(map(among.search, spellings)):
             return reason
-    if any(_SYSTEM_FILE.match(word.text) for word in part.writes):
+    if any(_SYSTEM_FILE.match(fold(word.text)) for word in part.writes):
         return "It writes to a system file or a disk."
     return RUNS_A_DOWNLOAD if _runs_a_download(part) else ""
 

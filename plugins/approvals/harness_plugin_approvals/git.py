@@ -12,8 +12,9 @@ from pathlib import Path
 
 from harness_plugin_approvals.options import Arguments, Unproven, Worrying, read_options, require
 from harness_plugin_approvals.place import Place
+from harness_plugin_files.paths import inside
 from harness_plugin_files.programs import output_of, tracked_files
-from harness_plugin_files.rules import GIT_CREDENTIAL, inside
+from harness_plugin_files.rules import GIT_CREDENTIAL
 
 ORDINARY_KEY = re.compile(
     r"""core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from harness_core import Call
 from harness_plugin_approvals.rules import Rule
 from harness_plugin_files.globs import Globs
+from harness_plugin_files.paths import fold, inside, may_be_inside, names_below
 from harness_plugin_files.rules import Rules
 
 if TYPE_CHECKING:
@@ -29,45 +30,52 @@ def _canonical(host: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def globs_of(pattern: str, workspace: str) -> Globs:
+def globs_of(pattern: str, workspace: str, *, restricting: bool = False) -> Globs:
     """A pattern is matched against the path from the workspace; outside it, against the whole path."""
     pattern = os.path.expanduser(pattern)
-    return Globs.typed(pattern.removeprefix(workspace) if pattern.startswith(workspace + "/") else pattern)
+    is_within = may_be_inside if restricting else inside
+    if is_within(pattern, workspace) and (names := names_below(pattern, workspace)):
+        pattern = "/" + "/".join(names)
+    return Globs.typed(pattern, restricting=restricting)
 
 
-def _covers_path(rule: Rule, path: str, rules: Rules) -> bool:
-    return globs_of(rule.path, rules.workspace).covers(rules.relative(path).lstrip("/"), os.path.isdir(path))
-
-
-def _in_scope(rule: Rule, call: Call) -> bool:
-    return fnmatchcase(call.tool.name, rule.tool or "*") and (
-        not rule.domain or fnmatchcase(host_of(call.action.url), _canonical(rule.domain))
-    )
+def _is_at_domain(rule: Rule, call: Call) -> bool:
+    return fnmatchcase(host_of(call.action.url), _canonical(rule.domain))
 
 
 def allows(rule: Rule, call: Call) -> bool:
-    """All but its `command`, which is matched part by part."""
+    """Whether all but its `command` holds, exactly as written. That is matched part by part."""
     paths, rules = call.action.paths, Rules.of(call.run)
+
+    def covers(path: str) -> bool:
+        return globs_of(rule.path, rules.workspace).covers(rules.relative(path).lstrip("/"), os.path.isdir(path))
+
     return (
-        _in_scope(rule, call)
+        fnmatchcase(call.tool.name, rule.tool or "*")
         and rule.effect in (None, call.action.effect)
-        and (not rule.domain or bool(host_of(call.action.url)))
-        and (not rule.path or (bool(paths) and all(_covers_path(rule, path, rules) for path in paths)))
+        and (not rule.domain or (bool(host_of(call.action.url)) and _is_at_domain(rule, call)))
+        and (not rule.path or (bool(paths) and all(map(covers, paths))))
     )
 
 
 def restricts(rule: Rule, call: Call, command: "Classified | None") -> bool:
-    action, paths = call.action, set(call.action.paths)
-    is_unclear_url = rule.domain and action.url and not host_of(action.url)
-    if not _in_scope(rule.model_copy(update={"domain": ""}) if is_unclear_url else rule, call):
+    """Whether a rule that denies or asks applies, in any case and Unicode normalisation."""
+    action, paths, rules = call.action, set(call.action.paths), Rules.of(call.run)
+    tool = rule.tool or "*"
+    if not (fnmatchcase(call.tool.name, tool) or fnmatchcase(fold(call.tool.name), fold(tool))):
+        return False
+    is_unclear_url = action.url and not host_of(action.url)
+    if rule.domain and not is_unclear_url and not _is_at_domain(rule, call):
         return False
     if command and rule.path and rule.effect in (None, "read", "write"):
         paths = {None: command.paths, "read": command.paths - command.written, "write": command.written}[rule.effect]
     elif rule.effect not in (None, action.effect) and not (rule.effect == "network" and action.uses_network):
         return False
     if rule.command:
-        name, *words = rule.prefix
+        name, *words = map(fold, rule.prefix)
         prefix = [os.path.basename(name), *words]
-        if not (command and any(each[: len(prefix)] == prefix for each in command.commands)):
+        if not (command and any(list(map(fold, each[: len(prefix)])) == prefix for each in command.commands)):
             return False
-    return not rule.path or any(_covers_path(rule, path, Rules.of(call.run)) for path in paths)
+    if not rule.path:
+        return True
+    return any(rules.matches(globs_of(rule.path, rules.workspace, restricting=True), path) for path in paths)

@@ -59,7 +59,9 @@ async def judge(call: Call, settings: Settings, always: list[Grant]) -> Verdict 
         listed[grant.ruling].append(Rule(**grant.rule))
     rules = Rules.of(run)
     unreadable = [rule for rule in listed["deny"] if rule.path and rule.effect in (None, "read")]
-    rules.withheld = [globs_of(r.path, rules.workspace) for r in unreadable if not (r.tool or r.command)]
+    rules.withheld = [
+        globs_of(rule.path, rules.workspace, restricting=True) for rule in unreadable if not (rule.tool or rule.command)
+    ]
     allowing = [rule for rule in listed["allow"] if allows(rule, call)]
     command = await _classify(call, [rule.prefix for rule in allowing if rule.command]) if action.command else None
 
@@ -67,6 +69,8 @@ async def judge(call: Call, settings: Settings, always: list[Grant]) -> Verdict 
         return Verdict("deny", f"the user has a rule against it ({rule}).")
     if refusal := _refusal(call):
         return Verdict("deny", f"the user has denied it already. {refusal.reason}".strip())
+    if command and command.kind == "dangerous":
+        rules.confirmed[call.id] = command.written  # It runs only if the user confirms it, or has done so before.
     answered = _answered(call, grants)
     if any(grant.confirmed for grant in answered):
         return Verdict("grant", exact=True)

@@ -12,7 +12,7 @@ from harness_plugin_approvals.place import Place
 from harness_plugin_approvals.readers import READERS, may_match
 from harness_plugin_approvals.syntax import Part, Script, parse
 from harness_plugin_approvals.words import MAX_MATCHES, Matched
-from harness_plugin_files.rules import inside
+from harness_plugin_files.paths import may_be_inside
 
 HARMLESS_ASSIGNMENT = re.compile(r"(LC_ALL|LC_COLLATE|LANG)=(C|POSIX|\w+\.UTF-8)|TZ=UTC|NO_COLOR=1|(GIT_)?PAGER=cat")
 FIND_FLAGS = "( ) ! -not -a -and -o -or -print -print0 -prune -empty -ls -quit -executable -readable -xdev -depth"
@@ -94,7 +94,7 @@ class Proof:
         """False if the PATH, with a virtual environment on it, say, leads to a namesake in the workspace."""
         path = os.pathsep.join(os.path.join(place.directory, folder) for folder in os.get_exec_path())
         found = shutil.which(name, path=path)
-        return not found or not any(inside(p, place.rules.workspace) for p in (found, os.path.realpath(found)))
+        return not found or not any(may_be_inside(p, place.rules.workspace) for p in (found, os.path.realpath(found)))
 
     def _unwrapped(self, name: str, arguments: list[str]) -> list[str]:
         if name == "timeout":

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from harness_plugin_approvals.syntax import MAX_DEPTH, Part, Script, parse
 from harness_plugin_approvals.words import Word
+from harness_plugin_files.paths import fold
 
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash", "fish"}
 WRAPPERS = {
@@ -20,7 +21,8 @@ MAX_COMMANDS = 2000
 
 
 def program(part: Part) -> str:
-    return os.path.basename(part.words[0].text) if part.words else ""
+    """The program's bare name, folded: on a Mac, `RM` runs `rm`."""
+    return fold(os.path.basename(part.words[0].text)) if part.words else ""
 
 
 def texts(part: Part) -> list[str]:

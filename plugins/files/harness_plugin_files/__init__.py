@@ -4,7 +4,8 @@ Other plugins may import `rules` (what is protected or secret), `walk` and `glob
 `editing` (edits that keep every other byte), `diffs`, `mounts` and `programs`.
 """
 
-from harness_core import ApprovalPolicy, Call, Run, Tool, Verdict, hookimpl
+from harness_core import ApprovalPolicy, Call, Run, Tool, Verdict, hookimpl, in_thread
+from harness_plugin_files.rules import Rules
 from harness_plugin_files.settings import Settings
 from harness_plugin_files.tools import TOOLS
 
@@ -17,9 +18,13 @@ class PathPolicy(ApprovalPolicy):
     async def judge(self, run: Run, call: Call) -> Verdict | None:
         if not call.action.paths or run is not call.run:
             return None
-        from harness_plugin_files.rules import Rules
-
-        return Rules.of(run).verdict(call.action)
+        rules = Rules.of(run)
+        if rules.links and call.action.effect != "write":
+            return rules.verdict(call.action)
+        verdict: Verdict | None = await in_thread(
+            lambda: rules.verdict(call.action)
+        )  # It may run git, or list folders.
+        return verdict
 
 
 @hookimpl

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from harness_core import ToolError
+from harness_plugin_files.paths import fold
 
 MAX_ALTERNATIVES = 256
 
@@ -20,7 +21,8 @@ def _expression(name: str) -> str:
 
 
 class _Pattern:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, folded: bool = False) -> None:
+        self.folded = folded
         self.negated = text.startswith("!")
         self.folders_only = text.endswith("/")
         text = text.removeprefix("!").removesuffix("/")
@@ -39,17 +41,32 @@ class _Pattern:
                 return False
         return len(names) in reached
 
+    def passes_through(self, name: str) -> bool:
+        return any(step and step.match(fold(name) if self.folded else name) for step in self._steps[:-1])
+
 
 class Globs:
-    """A list of patterns, of which the last that matches decides. Paths are relative and use `/`."""
+    """A list of patterns, of which the last that matches decides. Paths are relative and use `/`.
 
-    def __init__(self, lines: Iterable[str]) -> None:
+    Patterns that are `restricting` match in any case and Unicode normalisation too. Their exceptions, with `!`, do not.
+    """
+
+    def __init__(self, lines: Iterable[str], *, restricting: bool = False) -> None:
         trimmed = (line.rstrip(" ") + " " * line.endswith("\\ ") for line in lines if not line.startswith("#"))
-        self._patterns = [_Pattern(line) for line in trimmed if line][::-1]
+        self.lines = tuple(filter(None, trimmed))
+        self._restricting = restricting
+        self._patterns: list[_Pattern] = []
+        for line in reversed(self.lines):
+            self._patterns.append(_Pattern(line))  # Also as written, since `[!a-z]` matches less once folded.
+            if restricting and not line.startswith("!"):
+                self._patterns.append(_Pattern(fold(line), folded=True))
         self._could_match = re.compile("|".join(pattern.last for pattern in self._patterns) or "(?!)").match
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Globs) and (self.lines, self._restricting) == (other.lines, other._restricting)
+
     @classmethod
-    def typed(cls, text: str) -> "Globs":
+    def typed(cls, text: str, *, restricting: bool = False) -> "Globs":
         """One glob as a person types it: it may start with `./` or `!`, and hold `{a,b}`."""
         texts = [text.removeprefix(".") if text.startswith("./") else text]
         while any(groups := [re.search(r"\{([^{}]*)\}", text) for text in texts]):
@@ -60,16 +77,21 @@ class Globs:
             ]
             if len(texts) > MAX_ALTERNATIVES:
                 raise ToolError(f"The glob has more than {MAX_ALTERNATIVES} alternatives.")
-        return cls(["*", *texts] if text.startswith("!") else texts)
+        return cls(["*", *texts] if text.startswith("!") else texts, restricting=restricting)
 
     def decide(self, path: str, is_folder: bool = False) -> bool | None:
         """Whether this very path is matched (False: by a `!` pattern), or None if no pattern speaks."""
-        if self._could_match(path, path.rfind("/") + 1):
-            names = path.split("/")
+        name = path[path.rfind("/") + 1 :]
+        if self._could_match(name) or (self._restricting and self._could_match(fold(name))):
             for pattern in self._patterns:
+                names = (fold(path) if pattern.folded else path).split("/")
                 if (is_folder or not pattern.folders_only) and pattern.matches(names):
                     return not pattern.negated
         return None
+
+    def passes_through(self, name: str) -> bool:
+        """Whether a pattern names a folder like this one on its way to something below."""
+        return any(pattern.passes_through(name) for pattern in self._patterns)
 
     def covers(self, path: str, is_folder: bool = False) -> bool:
         """Whether the path is matched, or if no pattern speaks of it, the nearest folder above it."""

@@ -9,6 +9,7 @@ import json
 import os
 import re
 import sys
+import unicodedata
 from collections.abc import Iterator
 
 FIRST_BLOCK, BLOCK = 2**16, 4 * 2**20
@@ -24,9 +25,24 @@ def paths() -> Iterator[bytes]:
         yield from whole
 
 
+def open_resolved(path: bytes) -> int:
+    """Fails if a link has been put in the path since it was judged, as a job in a sandbox could do."""
+    folder, name = os.path.split(path)
+    if os.getcwdb() != folder:
+        os.chdir(folder)
+        if spelling(os.getcwdb()) != spelling(folder):
+            raise OSError("The path leads through a link.")
+    return os.open(name, os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0))
+
+
+def spelling(path: bytes) -> str:
+    """A Mac gives a folder's name as it is stored, which need not be as it was typed."""
+    return unicodedata.normalize("NFD", os.fsdecode(path)).casefold()
+
+
 def blocks(path: bytes) -> Iterator[str]:
     """A text file in pieces that end where a line does. Most files are small, and `open` would cost more than they."""
-    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    descriptor = open_resolved(path)
     try:
         data = os.read(descriptor, FIRST_BLOCK)
         if data.find(b"\0", 0, 8192) >= 0:

@@ -4,15 +4,15 @@ import os
 import shutil
 import subprocess
 
-from harness_plugin_files.rules import inside
+from harness_plugin_files.paths import may_be_inside
 
 
 def find_program(name: str, workspace: str) -> str | None:
     """A program on the PATH, but never in the workspace, where the agent could have put it."""
     folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
-    path = os.pathsep.join(folder for folder in folders if not inside(os.path.realpath(folder), workspace))
+    path = os.pathsep.join(folder for folder in folders if not may_be_inside(os.path.realpath(folder), workspace))
     found = shutil.which(name, path=path)
-    return found if found and not inside(os.path.realpath(found), workspace) else None
+    return found if found and not may_be_inside(os.path.realpath(found), workspace) else None
 
 
 def output_of(command: list[str], directory: str, workspace: str) -> str | None:
@@ -21,7 +21,7 @@ def output_of(command: list[str], directory: str, workspace: str) -> str | None:
         return None
     # No protocol is allowed, so that git cannot fetch what a partial clone lacks.
     environment = {"HOME": os.path.expanduser("~"), "GIT_ALLOW_PROTOCOL": "", "GIT_OPTIONAL_LOCKS": "0"}
-    environment |= {name: os.environ[name] for name in ("XDG_CONFIG_HOME",) if name in os.environ}
+    environment |= {name: os.environ[name] for name in ("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL") if name in os.environ}
     try:
         done = subprocess.run(
             [program, *command[1:]],

@@ -8,6 +8,7 @@ from typing import BinaryIO, TextIO
 from harness_core import Image, Run, ToolError, ToolResult
 from harness_plugin_files.editing import regular_file, require_text
 from harness_plugin_files.failures import explained
+from harness_plugin_files.paths import open_resolved
 from harness_plugin_files.seen import fingerprint
 
 BLOCK = 2**20
@@ -19,11 +20,11 @@ def read(path: str, room: int, line: int, limit: int | None, column: int, run: R
     with explained(path):
         size = regular_file(path).st_size
         details = {"path": path, "fingerprint": fingerprint(path)}
-        with open(path, "rb") as file:
+        with open(path, "rb", opener=open_resolved) as file:
             start = file.read(8192)
             file.seek(0)
             if Image.type_of(start):
-                return ToolResult(Image.from_path(path), details=details)
+                return ToolResult(Image.from_bytes(file.read(Image.MAX_BYTES + 1), path), details=details)
             require_text(start)
             _go_to_line(file, line)
             text = io.TextIOWrapper(file, "utf-8-sig", "replace", newline="\n")

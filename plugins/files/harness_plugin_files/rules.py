@@ -1,79 +1,59 @@
 """Which paths are confined, protected, secret or the harness's own. Approvals and sandboxes use these too.
 
-Paths here are absolute strings with their symlinks resolved. Names are compared without case, because
-`.GIT` is `.git` on most Macs.
+Paths here are absolute strings with their symlinks resolved. Whatever restricts compares them without case or Unicode
+normalisation, because `.GIT` is `.git` on most Macs.
 """
 
-import fnmatch
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Collection
+from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
-from harness_core import Action, Effect, Run, ToolError, Verdict
+from harness_core import Action, Effect, Plugins, Run, ToolError, Verdict
 from harness_plugin_files.globs import Globs
+from harness_plugin_files.paths import fold, inside, is_too_broad, may_be_inside, names_below
 from harness_plugin_files.settings import Settings
 from harness_plugin_files.walk import with_slashes
+from harness_plugin_files.workspace import names
+from harness_plugin_files.workspace.imports import Imports, imports_in
+from harness_plugin_files.workspace.links import Links, find_links
+from harness_plugin_files.workspace.repositories import paths_git_obeys, repositories_above
 
-PROTECTED_NAMES = (
-    *(".git", ".harness", ".agents", ".claude", "harness.toml", ".mcp.json", "mcp.json"),
-    *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "SKILL.md"),
-)
-"""Files and folders, at any depth, that instruct an agent or can make a program run."""
+__all__ = ["GIT_CREDENTIAL", "Rules", "inside", "is_too_broad", "settings_of"]
 
-_SECRET_FILES = """
-    .env .env.* .env-* *.env .envrc .dev.vars *.pem *.key *.p8 *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx
-    id_rsa* id_dsa* id_ecdsa* id_ed25519* .netrc _netrc .npmrc .pypirc .pgpass .my.cnf .htpasswd .git-credentials
-    .vault-token .s3cfg .*_history credentials credentials.json credentials.toml credentials.y*ml kubeconfig
-    secrets.json secrets.toml secrets.y*ml client_secret*.json service*account*.json *.tfstate *.tfstate.backup *.tfvars
-"""
-_PUBLIC_FILES = "*.example *.sample *.template *.dist *.pub example.env sample.env cacert.pem"
-_SECRET_FOLDER = re.compile(
-    r"/(\.ssh|\.gnupg|\.aws|\.azure|\.kube|\.password-store|\.config/(gcloud|gh)|\.docker/config\.json)(/|$)"
-)
 GIT_CREDENTIAL = re.compile(rb"https?://[^/\s]+@|extraheader|(password|token)\s*[=\n]", re.IGNORECASE)
 
 
-def _any_of(globs: str) -> Callable[[str], object]:
-    """A test of a name in lower case. Every file of a search meets it, and `endswith` is far quicker than `.*`."""
-    endings = tuple(glob[1:] for glob in globs.split() if glob.startswith("*") and "*" not in glob[1:])
-    others = [glob for glob in globs.split() if not (glob.startswith("*") and glob[1:] in endings)]
-    match = re.compile("|".join(map(fnmatch.translate, others))).match
-    return lambda name: name.endswith(endings) or match(name)
-
-
-_SECRET_FILE, _PUBLIC_FILE = _any_of(_SECRET_FILES), _any_of(_PUBLIC_FILES)
-_PROTECTED = {name.lower() for name in PROTECTED_NAMES}
-
-
-def inside(path: str, folder: str) -> bool:
-    """Whether a path is the folder or lies under it."""
-    return path == folder or path.startswith(folder if folder.endswith(os.sep) else folder + os.sep)
-
-
-def is_too_broad(workspace: str) -> bool:
-    """Whether it is the home folder, a folder above that, or the root of a drive."""
-    return workspace == os.path.dirname(workspace) or inside(os.path.realpath(os.path.expanduser("~")), workspace)
-
-
-def is_protected_name(name: str) -> bool:
-    return name.lower().rstrip(". ") in _PROTECTED  # Windows drops the dots and spaces.
+def settings_of(plugins: Plugins) -> Settings:
+    """The `[files]` table, whether that plugin is in use, disabled or replaced."""
+    if not (plugin := plugins.get("files")) or plugin.settings is None:
+        return plugins.config.resolve("files", Settings)
+    # A replacement has its own model for the table, and the kernel has checked the table against that.
+    return Settings.model_construct(**{k: v for k, v in plugin.settings if k in Settings.model_fields})
 
 
 class Rules:
+    """The rules of one run. Get them with `Rules.of(run)`."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self.workspace = str(run.workspace)
-        plugin = run.harness.plugins.get("files")
-        settings = plugin.settings if plugin else None
-        self.settings = settings if isinstance(settings, Settings) else run.harness.config.resolve("files", Settings)
-        self._protected, self._secret = Globs(self.settings.protected), Globs(self.settings.secret)
+        self.settings = settings_of(run.harness.plugins)
+        self.protected_patterns = Globs(self.settings.protected, restricting=True)
+        self.secret_patterns = Globs(self.settings.secret, restricting=True)
         self.withheld: list[Globs] = []
         """More paths to treat as secret. A policy that denies reading some puts them here: searches skip them."""
+        self.confirmed: dict[str, Collection[str]] = {}
+        """By call id, paths that a command visibly writes. A policy that has the user confirm it puts them here."""
+        self.links: Links | None = None
+        """The workspace's links. They are looked for when first needed."""
 
     @classmethod
     def of(cls, run: Run) -> "Rules":
+        """The run's rules, which are made on first use."""
         if cls not in run.state:
             run.state[cls] = cls(run)
         rules: Rules = run.state[cls]
@@ -81,10 +61,17 @@ class Rules:
 
     @property
     def roots(self) -> list[str]:
+        """The folders that plugins have opened for reading."""
         return [os.path.realpath(root) for root in self._run.readable_roots]
+
+    @property
+    def imports(self) -> Imports:
+        """Where this Python imports from."""
+        return imports_in(self.workspace, self._run.harness.plugins)
 
     @cached_property
     def too_broad(self) -> bool:
+        """Whether the workspace is the home folder, or above it."""
         return is_too_broad(self.workspace)
 
     @cached_property
@@ -98,19 +85,15 @@ class Rules:
         return list(dict.fromkeys(map(os.path.realpath, paths)))
 
     @cached_property
-    def _private_in_lower_case(self) -> tuple[str, ...]:
-        return tuple(path.lower() for path in self.private)
+    def _folded_private(self) -> tuple[str, ...]:
+        return tuple(map(fold, self.private))
 
-    @cached_property
-    def protected_at_top(self) -> list[str]:
-        """The protected paths that have a fixed place, whether or not they exist. These are not resolved."""
-        trusted = [name for p in self._run.harness.plugins.active for name in getattr(p.instance, "trusted_files", ())]
-        return [os.path.join(self.workspace, name) for name in dict.fromkeys((*PROTECTED_NAMES, *trusted))]
-
-    def protected_targets(self) -> list[str]:
-        """Where those lead, and the readable roots inside the workspace: they hold skills."""
-        paths = [*map(os.path.realpath, self.protected_at_top), *self.roots]
-        return [path for path in paths if inside(path, self.workspace) and path != self.workspace]
+    def fixed_places(self) -> list[str]:
+        """What is protected for where it is, whatever its name. These are not resolved, and may not exist."""
+        active = self._run.harness.plugins.active
+        trusted = [name for plugin in active for name in getattr(plugin.instance, "trusted_files", ())]
+        skills = [root for root in self.roots if not inside(self.workspace, root)]
+        return [*(os.path.join(self.workspace, name) for name in trusted), *skills, *self.imports.in_workspace]
 
     def relative(self, path: str) -> str:
         """The path from the workspace, with `/`; outside it, the whole path."""
@@ -118,16 +101,34 @@ class Rules:
             return with_slashes(path)
         return with_slashes(path[len(self.workspace) :].lstrip(os.sep)) or "."
 
+    def _aliases(self, path: str) -> list[str]:
+        """The path, and those by which the workspace's links reach it. A restriction on one holds for all."""
+        self.links = self.links or find_links(self.workspace)
+        return [path, *self.links.other_names(path)]
+
+    def matches(self, globs: Globs, path: str) -> bool:
+        """Whether patterns that restrict cover the path, under any of its names."""
+        return any(self._covers([globs], alias) for alias in self._aliases(path))
+
+    def _covers(self, patterns: list[Globs], path: str) -> bool:
+        return any(globs.covers(self._from_workspace(path), os.path.isdir(path)) for globs in patterns if globs.lines)
+
+    def _from_workspace(self, path: str) -> str:
+        """Like `relative`, in any spelling of the workspace."""
+        if inside(path, self.workspace) or not may_be_inside(path, self.workspace):
+            return self.relative(path).lstrip("/")
+        return "/".join(names_below(path, self.workspace))
+
     def is_readable(self, path: str) -> bool:
+        """Whether it lies in the workspace or in a readable root."""
         return inside(path, self.workspace) or any(inside(path, root) for root in self.roots)
 
     def is_private(self, path: str, *, reading: bool = True) -> bool:
-        """A workspace or a readable root that lies within a private folder is not private itself."""
-        lower = path.lower()
-        if not lower.startswith(self._private_in_lower_case):  # Nearly every file of a search.
+        """Whether it is the harness's own. A workspace or a readable root that lies within a private folder is not."""
+        if not fold(path).startswith(self._folded_private):  # Nearly every file of a search.
             return False
         for private in self.private:
-            if inside(lower, private.lower()):
+            if may_be_inside(path, private):
                 places = [self.workspace, *(self.roots if reading else ())]
                 if not any(inside(path, place) and not inside(private, place) for place in places):
                     return True
@@ -135,60 +136,109 @@ class Rules:
 
     def is_secret(self, path: str) -> bool:
         """Whether it is a file that usually holds secrets, or a folder of them."""
-        lower = with_slashes(path).lower()
-        name = lower[lower.rfind("/") + 1 :]
-        if _SECRET_FILE(name) and not _PUBLIC_FILE(name) and not os.path.isdir(path):
-            return True
-        if name == "config" and "/.git/" in lower and os.path.isfile(path):
-            return bool(GIT_CREDENTIAL.search(Path(path).read_bytes()))
-        if "/." in lower and _SECRET_FOLDER.search(lower):
-            return True
-        if not (self.settings.secret or self.withheld):
+        return any(map(self.is_secret_by_name, self._aliases(path)))
+
+    def is_secret_by_name(self, path: str) -> bool:
+        """The same, leaving aside the links that lead to it."""
+        return _has_secret_name(path) or self.is_listed_as_secret(path)
+
+    def is_listed_as_secret(self, path: str) -> bool:
+        """Whether the user's own patterns or rules make this very name secret."""
+        if not (self.settings.secret or self.withheld):  # Every file of a search comes here.
             return False
-        return any(globs.covers(self.relative(path), os.path.isdir(path)) for globs in (self._secret, *self.withheld))
+        return self._covers([self.secret_patterns, *self.withheld], path)
 
     def is_hidden(self, path: str) -> bool:
         """Whether its content must not be shown without a confirmation."""
         return self.is_secret(path) or self.is_private(path)
 
-    def is_listed_as_protected(self, path: str) -> bool:
-        """Whether the user's own patterns cover it."""
-        return bool(self.settings.protected) and self._protected.covers(self.relative(path), os.path.isdir(path))
-
     def is_protected(self, path: str) -> bool:
-        return (
-            any(map(is_protected_name, self.relative(path).split("/")))
-            or self.is_listed_as_protected(path)
-            or any(inside(path.lower(), target.lower()) for target in self.protected_targets())
-        )
+        """Whether changing it needs a confirmation. This may run git or read the libraries, so prefer a thread."""
+        return bool(self._why_protected(path))
+
+    def is_protected_by_name(self, path: str) -> bool:
+        """Whether its name alone makes it so, leaving aside the links that lead to it."""
+        return self._has_protected_name(path) or self._covers([self.protected_patterns], path)
+
+    def _why_protected(self, path: str) -> str:
+        aliases = self._aliases(path)
+        if any(map(self._has_protected_name, aliases)):
+            return "it steers an agent, or another program runs it unasked"
+        if self.matches(self.protected_patterns, path):
+            return "the setting files.protected lists it"
+        trees = repositories_above(path, self.workspace)
+        if _lies_in(path, [place for tree in trees for place in paths_git_obeys(tree, self.workspace)]):
+            return "git runs it, or takes its configuration from it"
+        if _lies_in(path, self.fixed_places()):
+            return "the harness runs it, or takes instructions from it"
+        if any(map(self.imports.protects, aliases)):
+            return "Python would import it into the harness in place of a library. Another name would not ask"
+        return ""
+
+    def _has_protected_name(self, path: str) -> bool:
+        steps = ["", *fold(self._from_workspace(path)).split("/")]
+        steps = steps[:-1] if _is_checkpoint(path) else steps
+        return any(names.is_protected_name(parent, name) for parent, name in pairwise(steps))
 
     def action(self, effect: Effect, given: str, *, follow: bool = True) -> Action:
         """The description of a call on a path as the model gave it. Without `follow`, a link stands for itself."""
         if "\0" in given:
             raise ToolError("A path cannot hold a NUL character.")
-        named = os.path.join(self.workspace, os.path.expanduser(given) if given.startswith("~/") else given)
-        folder, name = os.path.split(named.rstrip(os.sep) or named)
-        link = os.path.normpath(os.path.join(os.path.realpath(folder), name))
+        named = os.path.expanduser(given) if given.startswith("~/") else given
+        link = self._locate(os.path.join(self.workspace, named))
         if not follow or not os.path.islink(link):
             return Action(effect, [link])
-        # Policies see only the target, whose name may say nothing of what the link is for.
+        # Policies see only the target, and the link may be newer than this run's look at the links.
         sensitive = self.is_secret(link) or (effect == "write" and self.is_protected(link))
         return Action(effect, [os.path.realpath(link)], approval=sensitive or None)
 
+    def _locate(self, path: str) -> str:
+        """An absolute path, with all but its last name resolved."""
+        folder, name = os.path.split(path.rstrip(os.sep) or path)
+        return os.path.normpath(os.path.join(os.path.realpath(folder), name))
+
     def verdict(self, action: Action) -> Verdict | None:
+        """What the rules say of a call's paths."""
         if action.effect == "session":
             return None
         writing = action.effect == "write"
-        for path in action.paths:
+        # A tool should have resolved its paths, but confinement does not rest on that.
+        resolve = self._locate if writing else os.path.realpath
+        paths = [resolve(os.path.join(self.workspace, path)) for path in action.paths]
+        for path in paths:
             if not (inside(path, self.workspace) if writing else self.is_readable(path)):
                 return Verdict("deny", f"{path} is outside the workspace ({self.workspace}).")
-        for path in action.paths:
+        for path in paths:
             if self.is_private(path, reading=not writing):
                 return Verdict("confirm", f"{self.relative(path)} is the harness's own data or configuration.")
             if self.is_secret(path) and (not writing or os.path.lexists(path)):
                 return Verdict("confirm", f"{self.relative(path)} usually holds secrets.")
-            if writing and self.is_protected(path):
-                return Verdict("confirm", f"{self.relative(path)} is protected: it steers git or an agent.")
+            if writing and (reason := self._why_protected(path)):
+                return Verdict("confirm", f"{self.relative(path)} is protected: {reason}.")
+        for link in filter(os.path.islink, paths):
+            return Verdict("ask", f"{self.relative(link)} is a link to {self.relative(os.path.realpath(link))}.")
         if writing and self.too_broad:
             return Verdict("ask", f"The workspace is all of {self.workspace}, so every write asks.")
         return None
+
+
+def _lies_in(path: str, places: list[str]) -> bool:
+    return any(may_be_inside(path, place) or may_be_inside(path, os.path.realpath(place)) for place in places)
+
+
+def _has_secret_name(path: str) -> bool:
+    folded = fold(with_slashes(path))
+    name = folded[folded.rfind("/") + 1 :]
+    if names.is_secret_name(name) and not os.path.isdir(path):
+        return True
+    if name == "config" and "/.git/" in folded and os.path.isfile(path):
+        return bool(GIT_CREDENTIAL.search(Path(path).read_bytes()))
+    return names.is_in_secret_folder(folded)
+
+
+def _is_checkpoint(path: str) -> bool:
+    """PyTorch's files end in `.pth` too. They are archives or pickles, and Python's own are text."""
+    if path.endswith(".pth") and os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return file.read(4).startswith((b"PK\x03\x04", b"\x80"))
+    return False

@@ -281,7 +281,8 @@ def test_diffs_apply_with_git(workspace):
     assert unified_diff("a", b"x\n" * 99_999, b"y\n" * 99_999).endswith(CUT)
 
 
-def test_search_numbers_lines_across_the_pieces_of_a_large_file(tmp_path):
+def test_search_numbers_lines_across_the_pieces_of_a_large_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # The matcher moves to the folder of each file.
     chance = random.Random(1)
     lines = [f"{'é' * chance.choice([0, 5, 100, 70_000 * (n % 500 == 3)])} line {n}" for n in range(60_000)]
     (file := tmp_path / "large.txt").write_bytes("\r\n".join(lines).encode())

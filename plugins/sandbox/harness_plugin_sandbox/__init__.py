@@ -1,26 +1,13 @@
 """Runs shell commands under bubblewrap, and lets `--auto` allow those that run in any sandbox."""
 
-from collections.abc import Awaitable, Callable
 from typing import Any
 
-from harness_core import (
-    ApprovalPolicy,
-    Call,
-    Config,
-    Middleware,
-    Pause,
-    Plugins,
-    Run,
-    ToolResult,
-    UsageError,
-    Verdict,
-    hookimpl,
-)
+from harness_core import ApprovalPolicy, Call, Config, Middleware, Plugins, Run, UsageError, Verdict, hookimpl
+from harness_plugin_files.workspace.watch import Watch
 from harness_plugin_sandbox.settings import Settings
 from harness_plugin_shell import Backend, Launch, Process
 
 __all__ = ["Settings"]
-requires = ["shell"]
 
 
 class Bubblewrap(Backend):
@@ -41,39 +28,35 @@ class Bubblewrap(Backend):
 
 
 class Auto(ApprovalPolicy):
+    """What `--auto` means: a command runs unasked in a sandbox, and never runs outside one unconfirmed."""
+
     async def judge(self, run: Run, call: Call) -> Verdict | None:
-        return Verdict("allow", "It runs in a sandbox.") if call.action.command and call.action.sandboxed else None
+        if not call.action.command:
+            return None
+        if call.action.sandboxed:
+            return Verdict("allow", "It runs in a sandbox.")
+        return Verdict("confirm", "It would run outside the sandbox.")
 
 
-class WatchProtected(Middleware):
-    async def tool(
-        self, run: Run, call: Call, call_next: Callable[[], Awaitable[ToolResult | Pause]]
-    ) -> ToolResult | Pause:
-        if not call.action.sandboxed:
-            return await call_next()
-        from harness_plugin_sandbox.watch import watching_protected
-
-        with watching_protected(run):
-            return await call_next()
-
-
-def _is_sandboxed(plugins: Plugins) -> bool:
+def _runs_on_the_host(plugins: Plugins) -> bool:
+    """Whether that is known. A plugin that replaces `shell` need not say, because each call's description does."""
     shell = plugins.get("shell")
-    return bool(shell and shell.instance.backend.sandboxed)
+    backend = getattr(shell.instance, "backend", None) if shell else None
+    return isinstance(backend, Backend) and not backend.sandboxed
 
 
-@hookimpl
+@hookimpl(optionalhook=True)
 def harness_shell_backends(settings: Any, config: Config) -> list[Backend]:
     return [Bubblewrap(settings, config)]
 
 
 @hookimpl
 def harness_approval_policies(settings: Any, plugins: Plugins) -> list[ApprovalPolicy]:
-    if settings.auto and plugins.get("shell") and not _is_sandboxed(plugins):
+    if settings.auto and _runs_on_the_host(plugins):
         raise UsageError("--auto needs a sandbox, but shell.backend names a place that is none.")
     return [Auto()] if settings.auto else []
 
 
 @hookimpl
-def harness_middleware(plugins: Plugins) -> list[Middleware]:
-    return [WatchProtected()] if _is_sandboxed(plugins) else []
+def harness_middleware(config: Config, plugins: Plugins) -> list[Middleware]:
+    return [] if _runs_on_the_host(plugins) else [Watch.of(config)]

@@ -10,11 +10,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from harness_core import UsageError, in_thread
-from harness_plugin_files.mounts import guarded_paths, outermost
+from harness_plugin_files.paths import inside, is_too_broad
 from harness_plugin_files.programs import find_program
-from harness_plugin_files.rules import Rules, inside, is_too_broad
+from harness_plugin_files.rules import Rules
+from harness_plugin_files.workspace.mounts import Mounts, outermost
+from harness_plugin_files.workspace.watch import Watch
 from harness_plugin_sandbox.settings import Settings
 from harness_plugin_shell import Launch, Process
+from harness_plugin_shell.backend import start_with_cleanup
 from harness_plugin_shell.host import host_shell, host_system, spawn
 
 SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /snap /nix/store /run/current-system /home/linuxbrew"
@@ -57,8 +60,13 @@ class Jail:
         raise UsageError(f"There is no working sandbox: {problem}. Fix that, or choose another with shell.backend.")
 
     async def start(self, launch: Launch) -> Process:
+        watch, token = Watch.of(launch.run.harness.config), object()
+        return await start_with_cleanup(self._start(launch, watch, token), lambda: watch.end(token))
+
+    async def _start(self, launch: Launch, watch: Watch, token: object) -> Process:
         rules, scratch = Rules.of(launch.run), launch.scratch() / "tmp"
-        mounts = await in_thread(lambda: list(self._mounts(rules, scratch)))
+        guarded = await watch.begin(launch.run, token, self._readable)
+        mounts = await in_thread(lambda: list(self._mounts(rules, guarded, scratch)))
         environment = launch.inherited | {"TMPDIR": "/tmp", "XDG_CACHE_HOME": "/tmp/.cache"} | launch.variables
         # These would also load libraries, perhaps from the workspace, into bubblewrap itself.
         for name in [name for name in environment if name.startswith("LD_")]:
@@ -77,10 +85,9 @@ class Jail:
         kernel = _mount("--ro-bind", _existing(["/proc/sys", "/proc/sysrq-trigger"]))
         return [self._program, *ISOLATION, *network, "--proc", "/proc", *kernel, "--dev", "/dev"]
 
-    def _mounts(self, rules: Rules, scratch: Path) -> Iterator[str]:
+    def _mounts(self, rules: Rules, guarded: Mounts, scratch: Path) -> Iterator[str]:
         """A later mount covers an earlier one, so they go from the shortest path to the longest."""
         scratch.mkdir(exist_ok=True)
-        guarded = guarded_paths(rules, self._readable)
         wanted = [*SYSTEM.split(), *_toolchains(), *rules.roots, *self._readable]
         wanted += [os.path.realpath("/etc/resolv.conf")] if self._settings.network else []
         outside = [path for path in _existing(wanted) if not self._can_be_redirected(path)]
@@ -92,9 +99,17 @@ class Jail:
         # What was asked for by name shows even within a hidden folder, like the skills in the data folder.
         shown += [path for path in outside if any(inside(path, top) for top in hidden)]
 
-        plan = dict.fromkeys(shown + guarded.read_only, "--ro-bind") | dict.fromkeys(writable, "--bind")
+        # A cache that the user has made writable may hold the harness's own environment, as uv's does.
+        environment = outermost(map(os.path.realpath, rules.imports.environment)) if self._writable else []
+        read_only = [path for path in environment if any(inside(path, top) for top in self._writable)]
+        plan = dict.fromkeys(shown, "--ro-bind") | dict.fromkeys(writable, "--bind")
+        plan |= dict.fromkeys(read_only + guarded.read_only, "--ro-bind")
         yield from ("--bind", str(scratch), "/tmp")
         for path in sorted({*plan, *hidden}, key=len):
+            if path == self._workspace and guarded.pinned:
+                # The real mount covers these, so files can still be renamed and linked from one folder to another.
+                yield from ("--bind", path, path)
+                yield from (word for folder in reversed(guarded.pinned) for word in ("--tmpfs", folder))
             if path not in hidden:
                 yield from (plan[path], path, path)
             else:

@@ -69,7 +69,7 @@ async def test_protected_paths_are_read_only_and_git_still_reads(make, workspace
         assert (await shell(harness, "git status -sb -uno")).text == "## main\n"
         harness.agent.model.replies.extend([call("run_shell", command="p=CLAUDE.md; touch $p"), "Done."])
         alerts = [event.text async for event in harness.stream("Go.") if isinstance(event, Alert)]
-        assert len(alerts) == 1 and "CLAUDE.md" in alerts[0]
+        assert len(alerts) == 1 and "CLAUDE.md was renamed" in alerts[0]
 
 
 async def test_there_is_no_network_unless_granted(make):

@@ -1,7 +1,7 @@
 """What a place to run commands must do. A plugin offers one through `harness_shell_backends`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,6 +33,29 @@ class Process(ABC):
     @abstractmethod
     async def stop(self) -> None:
         """Make it end, with all that it started, so that `wait` returns."""
+
+
+async def start_with_cleanup(start: Awaitable[Process], cleanup: Callable[[], Awaitable[None]]) -> Process:
+    """Start a process, and call `cleanup` once nothing of it is left, or if it fails to start."""
+    try:
+        return _WithCleanup(await start, cleanup)
+    except BaseException:
+        await cleanup()
+        raise
+
+
+class _WithCleanup(Process):
+    def __init__(self, process: Process, cleanup: Callable[[], Awaitable[None]]) -> None:
+        self._process, self._cleanup = process, cleanup
+
+    async def wait(self) -> int:
+        try:
+            return await self._process.wait()
+        finally:
+            await self._cleanup()
+
+    async def stop(self) -> None:
+        await self._process.stop()
 
 
 class Backend(ABC):

@@ -2,6 +2,8 @@
 
 import math
 import os
+import re
+import unicodedata
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -188,8 +190,14 @@ class ShellPolicy(ApprovalPolicy):
         if not call.action.command:
             return None
         for pattern in self._shell.settings.deny:
-            if pattern.search(call.action.command):
+            if _holds(call.action.command, pattern):
                 return Verdict("deny", f"the command matches `{pattern.pattern}` in the setting shell.deny.")
         if self._shell.backend.sandboxed and not call.action.sandboxed:
             return Verdict("confirm", "It would run outside the sandbox.")
         return None
+
+
+def _holds(command: str, pattern: re.Pattern[str]) -> bool:
+    """As written, or in another case or Unicode normalisation, which on a Mac names the same programs and files."""
+    expression, text = (unicodedata.normalize("NFC", each) for each in (pattern.pattern, command))
+    return bool(pattern.search(command) or re.search(expression, text, pattern.flags | re.IGNORECASE))

@@ -1,6 +1,7 @@
 """Runs the calls of `run_shell`, and owns the processes and scratch folders that they leave."""
 
 import asyncio
+import re
 import secrets
 import tempfile
 import time
@@ -99,11 +100,11 @@ class Runner:
         if not command.reported.done() and not command.ended.done():
             await command.stop()
             note = f"Stopped after {seconds:g} s. If it needs longer, raise `timeout` or set `background`."
-            result = await self._result(call.run, command, 124, note)
+            result = await self._result(call.run, command, 124, note, _unmoved(call))
             result.details["timed_out"] = True
             return result
         if not command.reported.done():  # It replaced the shell, or the shell's exit trap.
-            return await self._result(call.run, command, command.ended.result())
+            return await self._result(call.run, command, command.ended.result(), _unmoved(call))
         report = command.reported.result()
         notes = [self._move(call, Path(report.directory))] if report.directory else []
         await command.watch(call.output, LAST_LOOK if report.has_jobs else POLL)
@@ -153,3 +154,9 @@ class Runner:
             old.unlink()
         self.reveal_output(run)
         return folder / f"{secrets.token_hex(4)}.txt"
+
+
+def _unmoved(call: Call) -> str:
+    """For a command that did not report where it ended. The model would otherwise count on its `cd`."""
+    has_cd = re.search(r"\b(cd|pushd)\b", call.action.command)
+    return f"The working directory is still {call.action.directory}" if has_cd else ""

@@ -184,3 +184,9 @@ async def test_the_deny_list_and_bad_arguments(make_harness):
 def test_a_mistyped_back_end_is_an_error_not_the_host(make_harness):
     with pytest.raises(UsageError, match="back end 'dokcer'"):
         make_harness(only=["shell"], settings={"shell": {"backend": "dokcer"}})
+
+
+@pytest.mark.parametrize("command", ["cd sub && exec true", "trap : EXIT; cd sub", "cd sub; sleep 30"])
+async def test_a_cd_that_did_not_last_is_reported(harness, workspace, command):
+    (workspace / "sub").mkdir()
+    assert f"[The working directory is still {workspace}]" in (await shell(harness, command, timeout=0.5)).text

@@ -1,0 +1,83 @@
+"""Finds links and other paths of interest in a tree, ignored folders included, without listing it all each time."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+PACKAGE_FOLDERS = {"node_modules", "site-packages", "dist-packages"}
+"""They hold what strangers published, so no secret of the user's, and an installer must be free to fill them."""
+_NOT_ENTERED = {".git", *PACKAGE_FOLDERS}
+
+
+def signature(path: str) -> object:
+    """A value that is equal to an earlier one only if the file, or the folder's list of names, is unchanged."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    clock_tick = 2 if status.st_ctime_ns % 10**9 == 0 else 0.03
+    if time.time() - status.st_ctime < clock_tick:
+        return object()  # A second change now could get the same time.
+    return status.st_ino, status.st_ctime_ns
+
+
+@dataclass
+class Listing:
+    """What was found in one folder, or in the whole tree."""
+
+    folders: list[str] = field(default_factory=list)
+    links: dict[str, str] = field(default_factory=dict)
+    """Each with the text that it holds."""
+    marked: list[str] = field(default_factory=list)
+    unlistable: list[str] = field(default_factory=list)
+
+
+class Index:
+    """`mark` picks the paths of interest. It must go by the path alone, because its answers are kept."""
+
+    def __init__(self, top: str, mark: Callable[[str], bool] | None = None) -> None:
+        self._top, self._mark = top, mark
+        self._known: dict[str, tuple[object, Listing]] = {}
+
+    def refresh(self, max_folders: int | None = None) -> Listing:
+        """The tree as it is now, nearest folders first. A folder that has not changed costs one `stat`."""
+        tree, known = Listing([self._top]), {}
+        for count, folder in enumerate(tree.folders):
+            if count == max_folders:
+                break
+            now = signature(folder)
+            before = self._known.get(folder)
+            _, listing = known[folder] = before if before and before[0] == now else (now, self._list(folder))
+            tree.folders += listing.folders
+            tree.links |= listing.links
+            tree.marked += listing.marked
+            tree.unlistable += listing.unlistable
+        self._known = known
+        return tree
+
+    def _list(self, folder: str) -> Listing:
+        try:
+            with os.scandir(folder) as scan:
+                entries = list(scan)
+        except OSError as error:
+            return Listing(unlistable=[folder] if isinstance(error, PermissionError) else [])
+        if not os.access(folder, os.X_OK):
+            return Listing(unlistable=[folder])
+        listing = Listing()
+        for entry in entries:
+            if entry.is_symlink():
+                listing.links[entry.path] = link_text(entry.path)
+            elif entry.is_dir() and entry.name not in _NOT_ENTERED:
+                listing.folders.append(entry.path)
+            if self._mark and self._mark(entry.path):
+                listing.marked.append(entry.path)
+        return listing
+
+
+def link_text(path: str) -> str:
+    """What a link holds, or nothing if the path is no link."""
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""

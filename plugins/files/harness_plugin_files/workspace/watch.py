@@ -1,0 +1,194 @@
+"""Holds the commands of any sandbox to the rules on paths, from the start of the first to the end of the last."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from contextlib import ExitStack
+from threading import Lock
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+from harness_core import Alert, Call, Config, Middleware, Pause, Run, Stopped, ToolResult, in_thread
+from harness_plugin_files.paths import inside
+from harness_plugin_files.rules import Rules
+from harness_plugin_files.workspace.baseline import Baseline, set_aside
+from harness_plugin_files.workspace.mounts import Mounts, hidden_paths
+from harness_plugin_files.workspace.survey import Survey, Surveyor, patterns_of
+
+ADVICE = "A sandboxed command may not make or change protected paths. That takes a call that the user confirms."
+MAX_REPORTS = 20
+T = TypeVar("T")
+logger = logging.getLogger("harness")
+
+
+class Watch(Middleware):
+    """There is one for each harness: `Watch.of(config)`.
+
+    As middleware it checks the workspace after each sandboxed call and, while a job runs, at every call and run.
+    A back end calls `begin` for a command's mounts, and `end` when nothing of the command is left.
+    """
+
+    order = 450  # Inside rewind's, which then records the workspace as it is left.
+    _all: "WeakKeyDictionary[Config, Watch]" = WeakKeyDictionary()
+
+    def __init__(self) -> None:
+        self._commands: set[object] = set()
+        """A token for each sandboxed command that may be running."""
+        self._calls: dict[int, Call] = {}
+        self._lock = Lock()
+        self._surveyor: Surveyor | None = None
+        self._baseline: Baseline | None = None
+        self._import_guard = ExitStack()
+        self._reports: list[str] = []
+
+    @classmethod
+    def of(cls, config: Config) -> "Watch":
+        """The watch of the harness that has this configuration."""
+        return cls._all.setdefault(config, cls())
+
+    async def begin(self, run: Run, command: object, revealed: Iterable[str] = ()) -> Mounts:
+        """The mounts for a command that is about to start. Call `end` with the same object, also if this raises."""
+        rules, is_checked = Rules.of(run), any(call.run is run for call in self._running_calls())
+        self._commands.add(command)
+
+        def mounts() -> Mounts:
+            if not is_checked or not self._baseline:
+                self._check(rules)
+            if not self._baseline:  # It was cancelled, and has ended already.
+                return Mounts()
+            hidden = hidden_paths(rules, self._latest, revealed)
+
+            def visible(paths: list[str]) -> list[str]:
+                return [p for p in paths if os.path.exists(p) and not any(inside(p, top) for top in hidden)]
+
+            # These come from the baseline alone. A job could turn a newer path into a link to a folder outside.
+            return Mounts(visible(self._baseline.read_only), hidden, visible(self._baseline.pinned))
+
+        return await self._locked(mounts)
+
+    async def end(self, command: object) -> None:
+        """Check what the command has left."""
+        self._commands.discard(command)
+
+        def check() -> None:
+            if not any(call.action.sandboxed for call in self._running_calls()):  # The end of one is checked anyway.
+                self._check(None)
+                if self._reports:  # The harness may be closing, and then there is no run to tell.
+                    logger.warning(" ".join(self._reports))
+
+        await self._locked(check)
+
+    async def run(self, run: Run, call_next: Callable[[], Awaitable[Stopped]]) -> Stopped:
+        """Check first, because a job may have written instructions while the user was away."""
+        if self._commands:
+            await self._locked(lambda: self._check(None))
+        self._report(run)
+        return await call_next()
+
+    async def tool(
+        self, run: Run, call: Call, call_next: Callable[[], Awaitable[ToolResult | Pause]]
+    ) -> ToolResult | Pause:
+        """Check the workspace before and after the call, if it or a job runs in a sandbox."""
+
+        def check_and_forget() -> None:
+            try:
+                self._check(Rules.of(run))
+            finally:
+                self._calls.pop(id(call), None)
+
+        try:
+            if call.action.sandboxed:
+                self._commands.add(id(call))
+            if self._commands:
+                await self._locked(lambda: self._check(Rules.of(run)))
+            self._calls[id(call)] = call
+            return await call_next()
+        finally:
+            self._commands.discard(id(call))
+            if self._commands or self._baseline:
+                await self._locked(check_and_forget)
+            self._calls.pop(id(call), None)
+            self._report(run)
+
+    def _running_calls(self) -> list[Call]:
+        return list(self._calls.values())  # A copy, because the event loop adds to them while a thread looks.
+
+    def _report(self, run: Run) -> None:
+        if self._reports:
+            reports, self._reports = self._reports, []
+            more = f" There are {len(reports) - MAX_REPORTS} more." if reports[MAX_REPORTS:] else ""
+            text = f"{' '.join(reports[:MAX_REPORTS])}{more} {ADVICE}"
+            run.emit(Alert(text))
+            run.notice(text)
+
+    async def _locked(self, work: Callable[[], T]) -> T:
+        """Do it in a thread, one piece of work at a time, and to the end even if the caller is cancelled."""
+
+        def locked() -> T:
+            with self._lock:
+                return work()
+
+        result: T = await asyncio.shield(in_thread(locked))
+        return result
+
+    def _check(self, rules: Rules | None) -> None:
+        """Undo what commands have done since the baseline. The first command brings one, and the last takes it away."""
+        is_idle = not self._commands
+        if self._baseline:
+            rules = rules or self._baseline.rules
+            try:
+                if self._undo(self._baseline, rules) and not is_idle:
+                    self._set_baseline(Baseline(rules, self._latest))
+            finally:
+                if is_idle:
+                    self._set_baseline(None)
+        elif rules and not is_idle:
+            self._set_baseline(Baseline(rules, self._survey(rules)))
+
+    def _set_baseline(self, baseline: Baseline | None) -> None:
+        previous, self._import_guard, self._baseline = self._import_guard, ExitStack(), baseline
+        if baseline and baseline.imports.folders:
+            self._import_guard.enter_context(baseline.imports.refusing_intruders(baseline.modules))
+        previous.close()
+
+    def _survey(self, rules: Rules) -> Survey:
+        if not self._surveyor or self._surveyor.patterns != patterns_of(rules):
+            self._surveyor = Surveyor(rules)
+        self._latest = self._surveyor.survey(rules)
+        return self._latest
+
+    def _undo(self, baseline: Baseline, rules: Rules) -> bool:
+        """Returns whether it left some change in place, because the user had confirmed the call that made it."""
+        has_kept = False
+
+        def move(path: str) -> str:
+            return f"{rules.relative(path)} was renamed to {rules.relative(set_aside(path))}."
+
+        def undo(path: str, how: Callable[[str], str]) -> None:
+            nonlocal has_kept
+            if any(_may_change(call, path) for call in self._running_calls()):
+                has_kept = True
+                return
+            try:
+                self._reports.append(how(path))
+            except OSError as error:
+                self._reports.append(f"{rules.relative(path)} was changed, and cannot be put back: {error.strerror}.")
+
+        for link in baseline.changed_links():
+            undo(link, baseline.restore_link)
+        while baseline.reopen_folders(self._survey(rules)):
+            pass
+        for path in baseline.additions(self._latest):
+            undo(path, move)
+        return has_kept
+
+
+def _may_change(call: Call, path: str) -> bool:
+    """Whether the call was judged as one that changes this protected path, or as one that may change anything."""
+    if call.action.command and not call.action.sandboxed:
+        return True
+    named: Collection[str] = Rules.of(call.run).confirmed.get(call.id, ())
+    if call.action.effect == "write":
+        named = [*named, *call.action.paths]
+    return any(inside(each, path) for each in named)
