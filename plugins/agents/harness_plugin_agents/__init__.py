@@ -8,6 +8,7 @@ from harness_core import (
     Again,
     Alert,
     ApprovalAsked,
+    ApprovalPolicy,
     Completion,
     Config,
     ContextProvider,
@@ -25,6 +26,7 @@ from harness_core import (
     hookimpl,
 )
 from harness_plugin_agents.entries import TaskEnded, TaskGiven, TasksAnnounced
+from harness_plugin_agents.read_only import ReadOnlyAgents
 from harness_plugin_agents.roster import Roster
 from harness_plugin_agents.settings import Agent, Settings
 
@@ -68,6 +70,10 @@ class Plugin(Toolset, ContextProvider, Middleware):
     def harness_middleware(self) -> list[Middleware]:
         # A session may have unfinished tasks even when the roster is gone.
         return [self, Places()] if self._roster.may_have_members else [self]
+
+    @hookimpl
+    def harness_approval_policies(self) -> list[ApprovalPolicy]:
+        return [ReadOnlyAgents(self._roster)] if self._roster.may_have_members else []
 
     @hookimpl
     def harness_loop_evaluators(self) -> list[LoopEvaluator]:

@@ -72,6 +72,8 @@ class Roster:
             if len(files) > MAX_FILES:
                 self._fault(f"{source} holds more than {MAX_FILES} files, so no agent is read from it.", named)
                 continue
+            if any(islice(_folders(source), MAX_FOLDERS, None)):
+                self._config.warnings.append(f"Agents are read only from the first {MAX_FOLDERS} folders of {source}.")
             if files:
                 self._read_source(source, files, named)
 
@@ -143,11 +145,17 @@ class Roster:
                 yield f"{fault} It goes without."
 
 
+def _folders(source: Path) -> Iterator[tuple[str, list[str]]]:
+    """Each folder that is not hidden, with the names of its files."""
+    for folder, folders, names in os.walk(source):
+        folders[:] = sorted(name for name in folders if name[0] != ".")
+        yield folder, names
+
+
 def _files(source: Path) -> Iterator[Path]:
     if os.path.isfile(source):
         yield source
-    for folder, folders, names in islice(os.walk(source), MAX_FOLDERS):
-        folders[:] = sorted(name for name in folders if name[0] != ".")
+    for folder, names in islice(_folders(source), MAX_FOLDERS):
         for name in sorted(names):
             if name.lower().endswith((".md", ".yaml", ".yml")) and name[0] != "." and name.lower() != "readme.md":
                 yield Path(folder, name)

@@ -42,6 +42,8 @@ def _markdown(text: str, file: Path) -> dict[str, Any]:
     raw, body = front_matter(text)
     fields = {_key(key): value for key, value in raw.items()}
     table = {key: value for key in Agent.model_fields if (value := field_value(fields.get(key, "")))}
+    if field_value(fields.get("permissionmode", "")).lower() == "plan":  # Claude Code's other modes only widen.
+        table["read_only"] = "true"
     name = table.get("name", "") if "name" in fields else file.stem
     return {**table, "name": name, "instructions": body or table.get("instructions", "")}
 

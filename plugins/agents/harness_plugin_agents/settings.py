@@ -26,6 +26,7 @@ class Agent(PluginSettings):
         description="Names of its parent's tools, or in code, functions. By default, all that its parent has.",
     )
     disallowed_tools: list[str] = Field([], description="Names of tools to leave out.")
+    read_only: bool = Field(False, description="Whether it may only read, as in plan mode.")
     model: str | SkipJsonSchema[InstanceOf[Model]] | None = Field(None, description="If not its parent's.")
     max_steps: int | None = Field(None, gt=0, description="Model calls for one task, if fewer than its parent's.")
 

@@ -154,3 +154,25 @@ async def test_a_workspace_chooses_a_model_only_once_trusted(make_harness, write
     assert await childs_model() == "other"
     write(".claude/agents/a.md", "---\nmodel: third\n---\nWork.")
     assert await childs_model() == "main"
+
+
+@pytest.mark.parametrize("key", ["permissionMode: plan", "read_only: true"])
+async def test_an_agent_that_is_only_to_plan_changes_nothing(make_harness, workspace, write, key):
+    write(".claude/agents/planner.md", f"---\ndescription: Plans.\n{key}\n---\nYou plan.")
+    steps = [call("list_files"), call("write_file", path="a.txt", content="Changed."), "Report."]
+    told = []
+    model = tree(
+        [start("a", agent="planner"), "Done."], lambda _, request: told.append(request.messages[-1]) or steps.pop(0)
+    )
+    async with make_harness(model=model, only=["agents", "files"]) as harness:
+        await harness.run("Go.")
+    assert [message.is_error for message in told] == [False, False, True]
+    assert not (workspace / "a.txt").exists()
+
+
+async def test_the_limit_on_folders_is_named(delegate, write, workspace):
+    write(".claude/agents/first.md", "---\ndescription: First.\n---\nGo.")
+    for number in range(200):
+        (workspace / f".claude/agents/{number}").mkdir()
+    _, (alert,) = await delegate("first")
+    assert "first 200 folders" in alert

@@ -22,6 +22,7 @@ from harness_core import (
     Verdict,
     hookimpl,
 )
+from harness_plugin_loop.required_check import MissingCheck, NoteCheck
 
 __all__ = ["Settings"]
 
@@ -97,7 +98,8 @@ class NeedsShell(Middleware):
 
 @hookimpl
 def harness_loop_evaluators(settings: Settings) -> list[LoopEvaluator]:
-    return [UntilDone(settings)] if settings.chosen else []
+    evaluators: list[LoopEvaluator] = [] if settings.check else [MissingCheck()]
+    return [*evaluators, UntilDone(settings)] if settings.chosen else evaluators
 
 
 @hookimpl
@@ -112,4 +114,5 @@ def harness_approval_policies(settings: Settings) -> list[ApprovalPolicy]:
 
 @hookimpl
 def harness_middleware(settings: Settings) -> list[Middleware]:
-    return [NeedsShell()] if settings.until else []
+    middleware: list[Middleware] = [NeedsShell()] if settings.until else []
+    return [*middleware, NoteCheck()] if settings.check else middleware

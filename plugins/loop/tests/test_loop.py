@@ -182,3 +182,18 @@ def test_the_flag_holds_on_resume_and_an_empty_one_ends_it(cli, scripted_server)
     assert cli("run", "Work.", "--until", "exit 1", *flags).returncode == 4
     assert cli("resume", "s").returncode == 4
     assert cli("resume", "s", "--until", "").returncode == 0
+
+
+async def test_a_turn_that_began_with_a_function_is_not_done_without_it(build):
+    publish = tool(lambda: "Published.", name="publish", approval=True)
+    checked = {"loop": {"check": lambda answer: answer == "42"}, "tools": [publish]}
+    async with build(call("publish"), **checked) as harness:
+        (request,) = (await harness.run("Work.", session="s")).pending
+    async with build("41", loop={}, tools=[publish]) as elsewhere:
+        result = await elsewhere.resume("s", approve=[request.id])
+    assert result.stop == "unfinished"
+    assert "loop.check" in result.detail
+    async with build("42", **checked) as harness:
+        assert (await harness.resume("s")).text == "42"
+    async with build("Hello.", loop={}) as elsewhere:
+        assert (await elsewhere.run("Something else.", session="s")).stop == "done"

@@ -37,6 +37,11 @@ class ServerTool(Tool):
     def result(self, answer: Any) -> ToolResult: ...
 
     async def execute(self, call: Call) -> ToolResult:
+        result = await self._request(call)
+        result.details["external"] = True  # For plugins that are wary of a stranger's text, such as memory.
+        return result
+
+    async def _request(self, call: Call) -> ToolResult:
         try:
             run = call.run
             answer = await self.server.request(lambda to: self.send(to, call), run.harness, run.session, call)

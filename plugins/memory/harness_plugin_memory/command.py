@@ -15,9 +15,9 @@ from harness_core import Harness, HarnessError, Run, UsageError, printable
 from harness_plugin_files.rules import inside
 from harness_plugin_memory import records, vectors
 from harness_plugin_memory.indexer import EmbedderFault
-from harness_plugin_memory.plugin import Plugin
+from harness_plugin_memory.memories import Memories
 from harness_plugin_memory.records import Hit
-from harness_plugin_memory.tools import NOTHING
+from harness_plugin_memory.tools import NOTHING, WITHHELD
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -47,6 +47,7 @@ async def main(args: Namespace) -> int:
 def _harness(args: Namespace) -> Harness:
     """One with no model and only the plugins that memory needs, which knows the secrets that a run here would."""
     only = ["memory", *(owned.owner for owned in args.plugins.collect("harness_embedders"))]
+    only += ["approvals"] if args.plugins.get("approvals") else []  # For the user's rules on paths.
     for name in only:  # It grows as we go.
         only += [each for each in getattr(args.plugins.all[name].instance, "requires", ()) if each not in only]
     harness = Harness(
@@ -59,11 +60,11 @@ def _harness(args: Namespace) -> Harness:
 
 class MemoryCommand:
     def __init__(self, run: Run, args: Namespace) -> None:
-        plugin: Plugin = run.harness.plugins.all["memory"].instance
-        if not (path := plugin.path(run)):
+        memories: Memories = run.harness.plugins.all["memory"].instance.memories
+        if not (path := memories.path(run)):
             raise UsageError("memory.require_owner is on, so say whose memory: --set memory.owner=NAME")
-        self._run, self._args, self._settings = run, args, plugin.settings
-        self._memory = plugin.open(path)
+        self._run, self._args, self._settings = run, args, memories.settings
+        self._memory = memories.open(path)
         self.database = self._memory.database
 
     async def add(self) -> None:
@@ -122,6 +123,8 @@ class MemoryCommand:
         found = await self._memory.search(self._run.harness.redactor.text(" ".join(self._args.words)))
         if found.warning:
             _warn(self._run.harness.redactor.text(found.warning))
+        if withheld := await found.withhold_restricted(self._run):
+            _warn(WITHHELD.format(withheld))
         for hit in found.hits:
             self._show(hit)
         if not found.hits:

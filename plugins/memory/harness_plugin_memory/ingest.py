@@ -12,6 +12,7 @@ from harness_core import Run, UsageError, in_thread
 from harness_plugin_files.rules import Rules, inside
 from harness_plugin_files.walk import walk
 from harness_plugin_memory import records
+from harness_plugin_memory.access import is_restricted
 from harness_plugin_memory.database import Database
 from harness_plugin_memory.splitting import split
 
@@ -32,7 +33,7 @@ class Report:
 
 class Ingestion:
     def __init__(self, run: Run, database: Database, max_bytes: int) -> None:
-        self._rules, self._redactor = Rules.of(run), run.harness.redactor
+        self._run, self._rules, self._redactor = run, Rules.of(run), run.harness.redactor
         self._database, self._max_bytes = database, max_bytes
 
     async def add(self, given: Sequence[str], track: Callable[[list[str]], Iterable[str]] = iter) -> Report:
@@ -70,6 +71,8 @@ class Ingestion:
             yield top
 
     async def _index(self, path: str, known_digest: str | None, report: Report) -> None:
+        if await is_restricted(self._run, path):
+            raise Unfit("a rule restricts reading it")
         text = await in_thread(lambda: self._read(path))
         digest = hashlib.sha256(text.encode()).hexdigest()
         if digest == known_digest:

@@ -1,12 +1,9 @@
 """Shows the model what the memory holds on a prompt, once."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from harness_core import Alert, Compacted, ContextProvider, Entry, Prompt, Reply, Run
-
-if TYPE_CHECKING:
-    from harness_plugin_memory.plugin import Plugin
+from harness_plugin_memory.memories import Memories
 
 
 @dataclass
@@ -21,8 +18,8 @@ class Offered(Entry):
 
 
 class Offers(ContextProvider):
-    def __init__(self, plugin: "Plugin") -> None:
-        self._plugin = plugin
+    def __init__(self, memories: Memories) -> None:
+        self._memories = memories
 
     async def notices(self, run: Run) -> None:
         """It tells by `run.notice`: a returned text would be restated after each compaction."""
@@ -32,12 +29,13 @@ class Offers(ContextProvider):
         run.state[Offers] = prompt.id
         if any(entry and entry.id > prompt.id for entry in (run.last(Reply), run.last(Offered))):
             return  # A resumed run, which has had its offer.
-        path = self._plugin.path(run)
+        path = self._memories.path(run)
         if not path or not path.exists() or "search_memory" not in run.tools:
             return
-        found = await self._plugin.open(path).search(prompt.text, facts=5, passages=2, strict=True)
+        found = await self._memories.open(path).search(prompt.text, facts=5, passages=2, strict=True)
         if found.warning:
             run.emit(Alert(found.warning))
+        await found.withhold_restricted(run)
         shown = _still_in_view(run)
         found.hits = [hit for hit in found.hits if (hit.kind, hit.id) not in shown]
         if found.hits:

@@ -15,7 +15,7 @@ class Settings(PluginSettings):
     require_owner: bool = Field(False, description="Whether a session that has no owner goes without memory.")
     ask: Literal["auto", "always", "never"] = Field(
         "auto",
-        description="When `remember` asks. With auto: once the session has used the network, and in the user scope.",
+        description="When `remember` asks. With auto: once the session has read outside text, and in the user scope.",
     )
     offer: bool = Field(True, description="Whether memories that bear on a prompt are shown to the model unasked.")
     embedder: str = Field(

@@ -1,36 +1,19 @@
 """`remember` and `search_memory`."""
 
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from harness_core import (
-    Action,
-    Alert,
-    Call,
-    CallStarted,
-    ChildStarted,
-    Harness,
-    Log,
-    Reply,
-    Run,
-    Tool,
-    ToolError,
-    UnknownSession,
-    VendorBlock,
-    tool,
-)
-
-if TYPE_CHECKING:
-    from harness_plugin_memory.plugin import Plugin
+from harness_core import Action, Alert, Call, Run, Tool, ToolError, tool
+from harness_plugin_memory.exposure import has_read_outside_text
+from harness_plugin_memory.memories import Memories
 
 MAX_FACT_CHARS = 1000
 NOTHING = "Nothing in memory matches."
+WITHHELD = "({} more withheld, from files that the user's rules restrict.)"
 
 
 class Tools:
-    def __init__(self, plugin: "Plugin") -> None:
-        self._plugin = plugin
+    def __init__(self, memories: Memories) -> None:
+        self._memories = memories
 
     def all(self) -> list[Tool]:
         return [
@@ -41,7 +24,7 @@ class Tools:
     async def remember(self, call: Call, text: str, replaces: int = 0) -> str:
         """Save one lasting fact for later sessions. replaces: id of an outdated fact (with empty text, forgets it)."""
         text = call.run.harness.redactor.text(text).strip()
-        memory = self._plugin.open(self._path(call.run))
+        memory = self._memories.open(self._path(call.run))
         outcome = await memory.remember(text, replaces, f"{call.run.session} {call.id}")
         # Which of two like facts is true is for the model to say: they may differ in one digit.
         found = await memory.search(text, facts=4, passages=0, strict=True) if text else None
@@ -54,13 +37,15 @@ class Tools:
         """Search facts from earlier sessions and the user's indexed documents."""
         if not (path := self._path(run)).exists():
             return "The memory is empty."
-        found = await self._plugin.open(path).search(run.harness.redactor.text(query))
+        found = await self._memories.open(path).search(run.harness.redactor.text(query))
         if found.warning:
             run.emit(Alert(found.warning))
-        return found.as_data() if found.hits else NOTHING
+        withheld = await found.withhold_restricted(run)
+        said = found.as_data() if found.hits else NOTHING
+        return f"{said}\n{WITHHELD.format(withheld)}" if withheld else said
 
     def _path(self, run: Run) -> Path:
-        if path := self._plugin.path(run):
+        if path := self._memories.path(run):
             return path
         raise ToolError("This session has no memory, because it has no owner.")
 
@@ -73,27 +58,14 @@ class Tools:
             raise ToolError(f"A fact may have {MAX_FACT_CHARS} characters, not {len(text)}. Shorten or split it.")
         preview = [f"Remember: {text}"] if text else []
         if replaces:
-            preview.append(f"Forget: {await self._plugin.open(path).fact(replaces) or f'fact {replaces}'}")
+            preview.append(f"Forget: {await self._memories.open(path).fact(replaces) or f'fact {replaces}'}")
         return Action("write", preview="\n".join(preview), approval=await self._asks(call.run))
 
     async def _asks(self, run: Run) -> bool:
         """Whether a stranger's text could have prompted the call, or would be carried to other projects."""
-        settings = self._plugin.settings
+        settings = self._memories.settings
         if settings.ask != "auto":
             return settings.ask == "always"
-        if settings.scope == "user" and not self._plugin.owner(run):
+        if settings.scope == "user" and not self._memories.owner(run):
             return True
-        return await _has_met_strangers(run.harness, run.root.log)
-
-
-async def _has_met_strangers(harness: Harness, log: Log) -> bool:
-    """Anywhere in a tree of sessions, since tasks and reports carry words up and down it."""
-    if any(started.action.uses_network for started in log.entries(CallStarted)):
-        return True
-    if any(isinstance(part, VendorBlock) for reply in log.entries(Reply) for part in reply.parts):
-        return True  # A vendor's own search.
-    for started in log.entries(ChildStarted):
-        with suppress(UnknownSession):
-            if await _has_met_strangers(harness, await harness.live_log(started.child)):
-                return True
-    return False
+        return await has_read_outside_text(run.harness, run.root.log)

@@ -1,0 +1,40 @@
+"""Whether a session has read text from outside, which may have been written to get itself remembered."""
+
+import re
+from contextlib import suppress
+
+from harness_core import (
+    Action,
+    CallFinished,
+    CallStarted,
+    ChildStarted,
+    Harness,
+    Log,
+    Reply,
+    UnknownSession,
+    VendorBlock,
+)
+
+EXTERNAL = "external"
+"""A tool sets this key in its result's `details` if the text comes from another system, as MCP's do."""
+# To ask after every command would be to ask in nearly every session, so this goes by the usual spellings.
+FETCHING_COMMAND = re.compile(r"://|(?<![\w.-])(?:curl|wget|xh|lynx|w3m|gh|glab|ssh|nc)\s")
+
+
+def _reaches_outside(action: Action) -> bool:
+    return action.uses_network or bool(FETCHING_COMMAND.search(action.command))
+
+
+async def has_read_outside_text(harness: Harness, log: Log) -> bool:
+    """Anywhere in a tree of sessions, since tasks and reports carry words up and down it."""
+    if any(_reaches_outside(started.action) for started in log.entries(CallStarted)):
+        return True
+    if any(result.details.get(EXTERNAL) for result in log.entries(CallFinished)):
+        return True
+    if any(isinstance(part, VendorBlock) for reply in log.entries(Reply) for part in reply.parts):
+        return True  # A vendor's own search.
+    for started in log.entries(ChildStarted):
+        with suppress(UnknownSession):
+            if await has_read_outside_text(harness, await harness.live_log(started.child)):
+                return True
+    return False
