@@ -7,11 +7,15 @@ from functools import cache
 from importlib import import_module
 
 from semantic_text_splitter import CodeSplitter, MarkdownSplitter, TextSplitter
+from tree_sitter import Language, Parser
 
 from harness_plugin_memory.records import Passage
 
 PASSAGE_CHARS = 1000
 LONGEST_LINE = 10_000
+DEEPEST_CODE = 150
+MOST_MARKS = 2000
+"""Of those that can nest, in one paragraph of Markdown."""
 _BLOCK = re.compile(rf".{{1,{LONGEST_LINE}}}(?:\s|$)|.{{1,{LONGEST_LINE}}}", re.DOTALL)
 MARKDOWN = (".md", ".markdown", ".mdx")
 GRAMMARS = {
@@ -24,19 +28,36 @@ GRAMMARS = {
 }
 
 
+def _grammar(suffix: str) -> object:
+    module, function = GRAMMARS[suffix]
+    return getattr(import_module(module), function)()
+
+
 @cache
 def _splitter(suffix: str) -> CodeSplitter | MarkdownSplitter | TextSplitter:
     if suffix in GRAMMARS:
-        module, function = GRAMMARS[suffix]
-        return CodeSplitter(getattr(import_module(module), function)(), PASSAGE_CHARS)
+        return CodeSplitter(_grammar(suffix), PASSAGE_CHARS)
     return MarkdownSplitter(PASSAGE_CHARS) if suffix in MARKDOWN else TextSplitter(PASSAGE_CHARS)
 
 
+def _nests_too_deeply(suffix: str, text: str) -> bool:
+    if suffix in MARKDOWN:
+        return any(sum(map(paragraph.count, "*_[")) > MOST_MARKS for paragraph in text.split("\n\n"))
+    if suffix not in GRAMMARS:
+        return False
+    nodes = [Parser(Language(_grammar(suffix))).parse(text.encode()).root_node]
+    for levels_left in range(DEEPEST_CODE, 0, -1):
+        # A node with few descendants cannot reach the limit, which spares most of the walk.
+        nodes = [child for node in nodes for child in node.children if child.descendant_count >= levels_left]
+    return bool(nodes)
+
+
 def _pieces(path: str, text: str) -> Iterator[tuple[int, str]]:
-    if max(map(len, text.split("\n"))) <= LONGEST_LINE:
-        yield from _splitter(os.path.splitext(path)[1].lower()).chunk_indices(text)
+    suffix = os.path.splitext(path)[1].lower()
+    if max(map(len, text.split("\n"))) <= LONGEST_LINE and not _nests_too_deeply(suffix, text):
+        yield from _splitter(suffix).chunk_indices(text)
         return
-    # Minified code or data, on which the splitters take minutes: they get it as plain text, a block at a time.
+    # The splitters take minutes on what is minified or deeply nested: they get it as plain text, a block at a time.
     for block in _BLOCK.finditer(text):
         yield from ((block.start() + start, piece) for start, piece in _splitter("").chunk_indices(block[0]))
 

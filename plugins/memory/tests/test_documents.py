@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 from memory_helpers import offered, remember
@@ -97,6 +99,17 @@ def test_a_minified_file_is_split_with_nothing_lost():
     passages = split("a.js", text)
     assert "".join("".join(passage for _, passage in passages).split()) == "".join(text.split())
     assert (passages[-1][0], max(len(passage) for _, passage in passages)) == (3, 1000)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.py", "x = " + "[\n" * 10_000 + "]\n" * 10_000), ("a.md", "*a **b\n" * 20_000 + "c** d*\n" * 20_000)],
+    ids=["code", "markdown"],
+)
+def test_deep_nesting_does_not_hang_the_command(workspace, name, text):
+    write(workspace, {name: text})
+    command = [sys.executable, "-m", "harness_core", "memory", "add", name]
+    assert "1 indexed" in subprocess.run(command, cwd=workspace, capture_output=True, text=True, timeout=60).stdout
 
 
 async def test_a_passage_is_offered_only_for_a_prompt_that_it_bears_on(cli, make_harness, workspace):

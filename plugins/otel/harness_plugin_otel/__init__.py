@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Self
 
@@ -23,6 +22,7 @@ from harness_core import (
     hookimpl,
     in_thread,
 )
+from harness_plugin_otel.detection import program_has_a_provider
 
 if TYPE_CHECKING:
     from harness_plugin_otel.providers import Providers
@@ -69,7 +69,7 @@ class Plugin(Middleware):
         run.state[SPANS] = None
         if not self._providers:
             exporting = any(map(os.environ.get, ASKING_FOR_EXPORT))
-            if not exporting and not _program_has_a_provider():
+            if not exporting and not program_has_a_provider():
                 return None
             self._providers = in_thread(lambda: _set_up(exporting))
         providers = await asyncio.shield(self._providers)
@@ -102,19 +102,6 @@ class Plugin(Middleware):
             spans.observe(event)
 
     Settings = Settings
-
-
-def _program_has_a_provider() -> bool:
-    """Other libraries import the API too, and with no SDK it hands out stand-ins of its own."""
-    for module, getter in (("trace", "get_tracer_provider"), ("metrics", "get_meter_provider")):
-        get = getattr(sys.modules.get(f"opentelemetry.{module}"), getter, None)
-        if get and not is_stand_in(get()):
-            return True
-    return False
-
-
-def is_stand_in(provider: object) -> bool:
-    return type(provider).__module__.startswith(("opentelemetry.trace", "opentelemetry.metrics"))
 
 
 def _set_up(exporting: bool) -> "Providers":

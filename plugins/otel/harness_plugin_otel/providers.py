@@ -10,7 +10,7 @@ from typing import Any
 from opentelemetry import metrics, trace
 
 from harness_core import UsageError, explain, in_thread
-from harness_plugin_otel import is_stand_in
+from harness_plugin_otel.detection import is_stand_in
 from harness_plugin_otel.instruments import Instruments
 
 SCOPE = "harness"
