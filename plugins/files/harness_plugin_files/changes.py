@@ -2,6 +2,7 @@
 
 import os
 import stat
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
@@ -62,6 +63,18 @@ async def apply(call: Call) -> ToolResult:
 
     result: ToolResult = await in_thread(write)
     return result
+
+
+def describe_deletion(call: Call) -> Action:
+    """A folder that is not empty is refused here, before anyone is asked about it or copies it."""
+    rules = Rules.of(call.run)
+    action = rules.action("write", call.parsed["path"], follow=False)
+    path = action.paths[0]
+    if inside(path, rules.workspace) and not os.path.islink(path):
+        with suppress(OSError), os.scandir(path) as entries:
+            if any(entries):
+                raise ToolError(f"{rules.relative(path)} is a folder that is not empty.")
+    return action
 
 
 def delete(call: Call) -> ToolResult:

@@ -24,9 +24,9 @@ async def _describe_change(call: Call) -> Action:
 
 
 def _describe_delete(call: Call) -> Action:
-    from harness_plugin_files.rules import Rules
+    from harness_plugin_files import changes
 
-    return Rules.of(call.run).action("write", call.parsed["path"], follow=False)
+    return changes.describe_deletion(call)
 
 
 @tool(effect="read", describe=_describe_read)

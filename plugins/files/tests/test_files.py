@@ -197,6 +197,7 @@ async def test_deleting_asks_and_removes_a_link_not_its_target(harness, workspac
     plant(workspace, {"full/a": ""})
     (workspace / "link").symlink_to("full/a")
     assert outcome(await use(harness, "delete_file", path="link")) == "ask"
+    assert "not empty" in (await use(harness, "delete_file", path="full")).text
     harness.approver = yes
     assert outcome(await use(harness, "delete_file", path="link")) == "ok"
     assert outcome(await use(harness, "delete_file", path="full")) == "error"

@@ -1,11 +1,14 @@
 """Takes the conversation and the files back to an earlier turn."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from harness_core import (
+    Action,
+    ApprovalPolicy,
     Call,
     Command,
     Config,
@@ -15,21 +18,26 @@ from harness_core import (
     SlashCommand,
     SlashContext,
     SlashReply,
+    Stopped,
     ToolResult,
+    Verdict,
     hookimpl,
 )
-from harness_plugin_rewind.entries import Recording, Rewound, Unrecorded
+from harness_plugin_rewind.entries import Recording, Rewinding, Rewound, Unrecorded
+from harness_plugin_rewind.notices import tell_of_rewinds
 from harness_plugin_rewind.settings import Settings
 
 if TYPE_CHECKING:
     from harness_plugin_rewind.recorder import Recorder
 
-__all__ = ["Plugin", "Recording", "Rewound", "Settings", "Unrecorded"]
+__all__ = ["Plugin", "Recording", "Rewinding", "Rewound", "Settings", "Unrecorded"]
 
 
-class Plugin(Middleware):
+class Plugin(Middleware, ApprovalPolicy):
+    """Records what calls change, and has a file tool ask if its change cannot be recorded."""
+
     name = "rewind"
-    order = 400  # Close to the tool, so that little time passes in which the user's edit could be taken for its work.
+    order = -sys.maxsize  # Outermost, so that what other middleware does to a file, such as formatting, is recorded.
 
     def __init__(self, settings: Settings, config: Config) -> None:
         self._settings, self._config = settings, config
@@ -52,6 +60,10 @@ class Plugin(Middleware):
         return [self]
 
     @hookimpl
+    def harness_approval_policies(self) -> list[ApprovalPolicy]:
+        return [self]
+
+    @hookimpl
     def harness_commands(self) -> list[Command | SlashCommand]:
         about = "Take the conversation and the files back to before a turn."
         return [
@@ -59,10 +71,17 @@ class Plugin(Middleware):
             SlashCommand("rewind", f"{about} Also: list, undo.", self._slash),
         ]
 
+    async def judge(self, run: Run, call: Call) -> Verdict | None:
+        return await self.recorder.judge(call) if run is call.run and names_what_it_writes(call.action) else None
+
+    async def run(self, run: Run, call_next: Callable[[], Awaitable[Stopped]]) -> Stopped:
+        tell_of_rewinds(run)
+        return await call_next()
+
     async def tool(
         self, run: Run, call: Call, call_next: Callable[[], Awaitable[ToolResult | Pause]]
     ) -> ToolResult | Pause:
-        if call.owner and call.action.effect in ("write", "execute"):
+        if names_what_it_writes(call.action) or (call.owner and call.action.effect in ("write", "execute")):
             return await self.recorder.around(run, call, call_next)
         return await call_next()
 
@@ -72,6 +91,11 @@ class Plugin(Middleware):
         return await slash(self.recorder, context)
 
     Settings = Settings
+
+
+def names_what_it_writes(action: Action) -> bool:
+    """Whether it is a file tool's call. Those are recorded even if the tool is a program's own."""
+    return action.effect == "write" and bool(action.paths)
 
 
 async def _command(args: Namespace) -> int:
@@ -84,6 +108,11 @@ def _arguments(parser: ArgumentParser) -> None:
     parser.add_argument("session", metavar="ID", nargs="?")
     parser.add_argument("turn", metavar="TURN", nargs="?", type=int, help="From 1. By default, the last.")
     parser.add_argument("--dry-run", action="store_true", help="Show what would change, and change nothing.")
+    for flag, about in (
+        ("--keep", "Leave this path as it is."),
+        ("--force", "Put this path back, whoever changed it."),
+    ):
+        parser.add_argument(flag, metavar="PATH", action="append", default=[], help=about)
     action = parser.add_mutually_exclusive_group()
     action.add_argument("--list", action="store_true", help="List the turns.")
     action.add_argument("--undo", action="store_true", help="Undo the last rewind.")

@@ -1,28 +1,39 @@
 """`harness rewind` and `/rewind`."""
 
+import asyncio
 import math
 import shlex
+import sys
 from argparse import Namespace
 from collections.abc import Iterable
+from pathlib import Path
 
 from harness_core import Harness, SlashContext, SlashReply, UsageError, in_thread, printable, shorten
 from harness_plugin_rewind import Plugin
+from harness_plugin_rewind.database import ROOT_FOLDER, bytes_on_disk
+from harness_plugin_rewind.entries import unfinished
+from harness_plugin_rewind.plan import Choices
+from harness_plugin_rewind.pruning import prune, store_folders
 from harness_plugin_rewind.recorder import Recorder
-from harness_plugin_rewind.rewinding import Outcome, rewind, turns
-from harness_plugin_rewind.scan import MB
+from harness_plugin_rewind.rewinding import Outcome, Request, rewind
+from harness_plugin_rewind.routes import turns
+from harness_plugin_rewind.settings import MB
 from harness_plugin_rewind.states import ABSENT, FOLDER, kind_of
-from harness_plugin_rewind.store import prune
 
 SHOWN = 200
+INTERRUPTED = "A rewind was interrupted. Repeat it to finish it, or undo it."
+SLASH_USAGE = (
+    "Use /rewind, /rewind TURN, /rewind list or /rewind undo. Add dry-run to change nothing, and keep PATH or "
+    "force PATH to decide about a path yourself."
+)
 
 
 async def command(args: Namespace) -> int:
+    """`harness rewind`."""
     if args.prune is not None:
         if args.session or args.dry_run or not 0 <= args.prune < math.inf:
             raise UsageError("--prune takes a number of days, and neither a session nor --dry-run.")
-        left = await in_thread(lambda: prune(args.plugins.config.home, args.prune))
-        print(f"Pruned. The snapshots now take {left / MB:,.1f} MB.")
-        return 0
+        return await _prune(args.plugins.config.home / ROOT_FOLDER, args.prune)
     if not args.session:
         raise UsageError("Name a session, as in: harness rewind ID. `harness sessions` lists them.")
     if args.turn is not None and (args.undo or args.list):
@@ -30,52 +41,87 @@ async def command(args: Namespace) -> int:
     workspace = {"workspace": args.workspace} if args.workspace else {}
     settings = {"require": ["rewind"], **args.settings}  # Also if the session ran without it.
     async with await Harness.restore(args.session, settings=settings, lazy=True, **workspace) as harness:
-        plugin: Plugin = harness.plugins.all["rewind"].instance
-        if args.list:
-            text = await _list(harness, args.session)
-        else:
-            outcome = await rewind(
-                harness, plugin.recorder, args.session, args.turn, undo=args.undo, dry_run=args.dry_run
-            )
-            text = describe(
-                outcome, dry_run=args.dry_run, undo_with=f"harness rewind {shlex.quote(args.session)} --undo"
-            )
-    print(printable(text))
+        text = await (_list(harness, args.session) if args.list else _rewind(harness, args))
+        print(printable(text))
     return 0
 
 
+async def _rewind(harness: Harness, args: Namespace) -> str:
+    plugin: Plugin = harness.plugins.all["rewind"].instance
+    request = Request(args.turn, args.undo, args.dry_run, Choices(args.keep, args.force))
+    try:
+        outcome = await rewind(harness, plugin.recorder, args.session, request)
+    except asyncio.CancelledError:
+        if unfinished(await harness.live_log(args.session)):
+            print(INTERRUPTED, file=sys.stderr)
+        raise
+    return describe(outcome, dry_run=args.dry_run, undo_with=f"harness rewind {shlex.quote(args.session)} --undo")
+
+
+async def _prune(root: Path, days: float) -> int:
+    faults = await in_thread(lambda: prune(root, days))
+    for fault in faults:
+        print(printable(f"Not pruned: {fault}"), file=sys.stderr)
+    left = sum(map(bytes_on_disk, store_folders(root)))
+    print(f"{'' if faults else 'Pruned. '}The snapshots now take {left / MB:,.1f} MB.")
+    return 1 if faults else 0
+
+
 async def slash(recorder: Recorder, context: SlashContext) -> SlashReply:
-    words = [word.lstrip("-") if word.startswith("--") else word for word in context.argument.lower().split()]
-    dry_run = "dry-run" in words
+    """`/rewind`."""
+    words, paths = _parse(context.argument)
+    request = Request(dry_run="dry-run" in words, choices=Choices(paths["keep"], paths["force"]))
     match [word for word in words if word != "dry-run"]:
         case ["list"]:
             return SlashReply(await _list(context.harness, context.session))
         case [] | ["undo"] as rest:
-            turn, undo = None, bool(rest)
+            request.undo = bool(rest)
         case [number] if number.isdecimal() and len(number) < 10:
-            turn, undo = int(number), False
+            request.turn = int(number)
         case _:
-            raise UsageError("Use /rewind, /rewind TURN, /rewind list or /rewind undo. Add dry-run to change nothing.")
-    outcome = await rewind(context.harness, recorder, context.session, turn, undo=undo, dry_run=dry_run)
-    return SlashReply(describe(outcome, dry_run=dry_run, undo_with="/rewind undo"))
+            raise UsageError(SLASH_USAGE)
+    outcome = await rewind(context.harness, recorder, context.session, request)
+    return SlashReply(describe(outcome, dry_run=request.dry_run, undo_with="/rewind undo"))
+
+
+def _parse(argument: str) -> tuple[list[str], dict[str, list[str]]]:
+    """The plain words in lower case, and the paths after each `keep` and `force`."""
+    words: list[str] = []
+    paths: dict[str, list[str]] = {"keep": [], "force": []}
+    try:
+        given = iter(shlex.split(argument))
+        for word in (word.lower().removeprefix("--") for word in given):
+            if word in paths:
+                paths[word].append(next(given))
+            else:
+                words.append(word)
+    except (ValueError, StopIteration) as error:  # An open quote, or no path.
+        raise UsageError(SLASH_USAGE) from error
+    return words, paths
 
 
 async def _list(harness: Harness, session: str) -> str:
-    prompts = enumerate(turns(await harness.live_log(session)), 1)
-    return "\n".join(f"{number:3}  {shorten(prompt.text)}" for number, prompt in prompts) or "There are no turns."
+    log = await harness.live_log(session)
+    lines = [f"{number:3}  {shorten(prompt.text)}" for number, prompt in enumerate(turns(log), 1)]
+    return "\n".join((lines or ["There are no turns."]) + ([INTERRUPTED] if unfinished(log) else []))
 
 
 def describe(outcome: Outcome, *, dry_run: bool, undo_with: str) -> str:
-    files = outcome.files
-    where = f"before turn {outcome.turn}: {shorten(outcome.prompt)}" if outcome.turn else "before the last rewind."
+    """The report that the user reads."""
+    files, route = outcome.files, outcome.route
+    where = f"before turn {route.turn}: {shorten(route.prompt)}" if route.turn else "before the last rewind."
     lines = [f"{'This would go' if dry_run else 'Went'} back to {where}"]
     lines += [f"Stopped {outcome.jobs} background job{'s' * (outcome.jobs > 1)}."] if outcome.jobs else []
-    lines += _some(_step(path, *states) for path, states in files.steps.items())
+    steps = sorted(files.steps.items())
+    lines += _some(_step(path, *states) + (" *" if path in files.unsure else "") for path, states in steps)
     lines += [] if files.steps else ["No file changes."]
+    if not files.unsure.isdisjoint(files.steps):
+        remedy = "rewind" if dry_run else "undo this, and rewind again"
+        lines.append(f"* Taken for a command's work. If the change was yours, {remedy} with --keep PATH.")
     for heading, paths in (("Kept, with changes that are not the agent's:", files.kept), ("Not restored:", files.lost)):
-        lines += [heading, *_some(f"  {_name(path)} ({why})" for path, why in paths.items())] if paths else []
+        lines += [heading, *_some(f"  {_name(path)} ({_name(why)})" for path, why in paths.items())] if paths else []
     lines += outcome.caveats
-    return "\n".join([*lines, f"To undo this: {undo_with}"] if outcome.turn and not dry_run else lines)
+    return "\n".join([*lines, f"To undo this: {undo_with}"] if route.turn and not dry_run else lines)
 
 
 def _step(path: str, now: str, wanted: str) -> str:

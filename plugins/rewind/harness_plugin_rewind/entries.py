@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness_core import Entry
+from harness_core import Entry, Log
 
 
 @dataclass
@@ -23,6 +23,17 @@ class Unrecorded(Entry):
 
 
 @dataclass
+class Rewinding(Entry):
+    """A rewind is about to change files. It is unfinished until a `Rewound` has the same key."""
+
+    kind = "rewind.rewinding"
+    key: str
+    """What it is going to change, which is the way back."""
+    undo: bool = False
+    """Whether it undoes a rewind that was finished."""
+
+
+@dataclass
 class Rewound(Entry):
     """The first entry after going back."""
 
@@ -33,3 +44,9 @@ class Rewound(Entry):
     """The last entry of the branch that was left."""
     undoable: bool = True
     """False for an undo that dropped no turn, so that the next undo goes further."""
+
+
+def unfinished(log: Log) -> list[Rewinding]:
+    """The rewinds on this branch that were interrupted, oldest first."""
+    finished = {entry.key for entry in log.entries(Rewound, every_branch=True)}
+    return [entry for entry in log.entries(Rewinding) if entry.key not in finished]

@@ -18,7 +18,13 @@ class TooLarge(HarnessError):
     """Past a limit, so nothing was stored."""
 
 
+def is_rule_file(path: str) -> bool:
+    """Whether it says what git ignores."""
+    return any(f"/{path}".endswith(f"/{name}") for name in RULE_FILES)
+
+
 def parents(path: str) -> Iterator[str]:
+    """The folders above a path from the workspace, nearest first."""
     while path := path.rpartition(os.sep)[0]:
         yield path
 
@@ -31,7 +37,11 @@ class Scope:
         self.above = {parent for path in paths for parent in parents(path)}
 
     def __contains__(self, path: str) -> bool:
-        return path in self.paths or path in self.above or not self.paths.isdisjoint(parents(path))
+        return path in self.above or self.covers(path)
+
+    def covers(self, path: str) -> bool:
+        """Whether it is one of the paths, or lies below one."""
+        return path in self.paths or not self.paths.isdisjoint(parents(path))
 
 
 class Listing:
@@ -43,15 +53,24 @@ class Listing:
         """Each with its signature from just before it was listed."""
         self._rules: dict[str, int] = {}
 
-    def within(self, scope: Scope) -> list[Listed]:
-        """A path that is named inside an ignored folder is listed too, so that its change can be told of."""
-        top, private = len(self.top), self._private
-        found = walk(self._workspace, enter=lambda folder: folder[top:] not in private and folder[top:] in scope)
-        listed = {path: ignored for entry, _, ignored in found if (path := entry.path[top:]) in scope}
-        listed |= {path: True for path in scope.paths - listed.keys() if any(map(listed.get, parents(path)))}
-        return [(path, ignored) for path, ignored in listed.items() if path not in private]
+    def is_private(self, path: str) -> bool:
+        """Whether it is, or lies in, the harness's own data."""
+        return path in self._private or not self._private.isdisjoint(parents(path))
+
+    def below(self, folder: str) -> Iterator[str]:
+        """All that lies in a folder, ignored or not. `.git` and the harness's data are named but not entered."""
+        top = len(self.top)
+
+        def enter(inner: str) -> bool:
+            return os.path.basename(inner) != ".git" and inner[top:] not in self._private
+
+        found = walk(self.top + folder, enter=enter, ignoring=False) if enter(self.top + folder) else ()
+        for count, (entry, _, _) in enumerate(found):
+            self._check(count)
+            yield entry.path[top:]
 
     def everything(self) -> list[Listed]:
+        """The whole workspace, without what lies in ignored folders."""
         if is_too_broad(str(self._workspace)):
             raise TooLarge(f"the workspace is all of {self._workspace}, which is never copied.")
         reused, listed = bool(self._folders), self._refresh()

@@ -3,86 +3,140 @@
 import asyncio
 import os
 import secrets
-import sqlite3
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from harness_core import Branched, Call, Config, HarnessError, Prompt, Run
+from harness_core import Branched, Call, Config, HarnessError, Pause, Prompt, Run, ToolResult, Verdict
 from harness_plugin_files.rules import Rules
+from harness_plugin_rewind.blame import Subject
+from harness_plugin_rewind.database import PULSE_SECONDS, explained, folder_for
 from harness_plugin_rewind.entries import Recording, Unrecorded
 from harness_plugin_rewind.listing import TooLarge
+from harness_plugin_rewind.pruning import prune_daily
 from harness_plugin_rewind.scan import Scanner
-from harness_plugin_rewind.settings import Settings
-from harness_plugin_rewind.store import PULSE_SECONDS, Snapshots, folder_for, prune_daily
+from harness_plugin_rewind.settings import MB, Settings
+from harness_plugin_rewind.store import Snapshots
 
 T = TypeVar("T")
 
 
+@dataclass
+class _Uncopied:
+    """What a run knows about files that cannot be copied."""
+
+    asked: set[str] = field(default_factory=set)
+    """The calls that were made to ask for that reason. If one starts, it may go on without a copy."""
+    failures: dict[tuple[str, ...], str] = field(default_factory=dict)
+    """By a call's paths, why copying them failed although it had looked possible."""
+
+    @classmethod
+    def of(cls, run: Run) -> "_Uncopied":
+        known: _Uncopied = run.state.setdefault(cls, cls())
+        return known
+
+
 class Recorder:
+    """Owns a workspace's snapshots, and the one thread that uses them."""
+
     def __init__(self, settings: Settings, config: Config) -> None:
-        self.settings, self._config = settings, config
+        self.settings = settings
+        self._folder = folder_for(config.home, config.workspace)
         self._thread = ThreadPoolExecutor(1, "harness-rewind")
-        self._scanner: Scanner | None = None
+        self._snapshots: Snapshots | None = None
 
-    @cached_property
-    def _snapshots(self) -> Snapshots:
-        snapshots = Snapshots(folder_for(self._config.home, self._config.workspace))
-        prune_daily(self._config.home, self.settings.keep_days)
-        return snapshots
-
-    async def use(self, run: Run, work: Callable[[Snapshots, Scanner], T]) -> T:
+    async def use(self, run: Run, work: Callable[[Snapshots], T]) -> T:
         """Work is done in the order asked, and is finished even if the caller is cancelled."""
-        scanner = self._scanner = self._scanner or Scanner(run.workspace, self.settings, Rules.of(run).private)
+        private = Rules.of(run).private
 
         def guarded() -> T:
-            try:
-                return work(self._snapshots, scanner)
-            except (sqlite3.Error, OSError) as error:
-                folder = folder_for(self._config.home, self._config.workspace)
-                raise HarnessError(f"the snapshots in {folder} cannot be used ({error}).") from error
+            with explained(self._folder):
+                if not self._snapshots:
+                    scanner = Scanner(run.workspace, self.settings, private)
+                    self._snapshots = Snapshots(self._folder, scanner, self.settings.max_store_mb * MB)
+                    prune_daily(self._folder.parent, self.settings.keep_days)
+                return work(self._snapshots)
 
         return await asyncio.shield(asyncio.wrap_future(self._thread.submit(guarded)))
 
     async def aclose(self) -> None:
-        def close() -> None:
-            if "_snapshots" in vars(self):
-                self._snapshots.close()
-
-        await asyncio.wrap_future(self._thread.submit(close))
+        """Finish the work that was asked for, and close the store."""
+        await asyncio.wrap_future(self._thread.submit(lambda: self._snapshots and self._snapshots.close()))
         self._thread.shutdown()
 
-    async def around(self, run: Run, call: Call, call_next: Callable[[], Awaitable[T]]) -> T:
-        """A call that cannot be recorded still runs, and the user is told."""
-        root, paths = run.root, _paths(call)
-        key = _key(root)
+    async def why_not_copied(self, run: Run, paths: list[str]) -> str | None:
+        """Why these paths from the workspace could not be copied before a change, or None if they could."""
+        if not _any_exists(run, paths):
+            return None
+        if failure := _Uncopied.of(run).failures.get(tuple(paths)):
+            return failure
+        key = _current_key(run.root) or ""
+        try:
+            await self.use(run, lambda snapshots: snapshots.check(key, paths))
+        except HarnessError as error:
+            return str(error)
+        return None
+
+    async def judge(self, call: Call) -> Verdict | None:
+        """A file tool's change asks if it could not be undone."""
+        paths, asked = _paths(call), _Uncopied.of(call.run).asked
+        if paths and (reason := await self.why_not_copied(call.run, paths)):
+            asked.add(call.id)
+            return Verdict("ask", f"Rewind could not undo this, because {reason}")
+        asked.discard(call.id)
+        return None
+
+    async def around(
+        self, run: Run, call: Call, call_next: Callable[[], Awaitable[ToolResult | Pause]]
+    ) -> ToolResult | Pause:
+        """Record a call. One that cannot be recorded still runs, and the user is told, unless it should have asked."""
+        root, paths, uncopied = run.root, _paths(call), _Uncopied.of(run)
+        key = _current_key(root) or root.append(Recording(secrets.token_hex(8))).key
         if paths is None and root.state.get(TooLarge) == key:  # Not counted again for each command of the turn.
             return await call_next()
+        must_copy = paths is not None and call.id not in uncopied.asked and _any_exists(run, paths)
+        uncopied.failures.pop(tuple(paths or ()), None)
         await root.commit()
-        watches: list[str] = []
         try:
-            await self.use(run, lambda snapshots, scanner: watches.append(snapshots.begin(scanner, key, paths)))
+            watch, pulse_file = await self._begin(call, key, paths, must_copy=must_copy)
         except HarnessError as error:
+            if paths and must_copy:
+                uncopied.failures[tuple(paths)] = str(error)
+                advice = "Make the same call again, and the user is asked."
+                return ToolResult(f"Not run: no copy could be kept, because {error} {advice}", is_error=True)
             _note(root, error)
             if isinstance(error, TooLarge) and paths is None:
                 root.state[TooLarge] = key
             return await call_next()
-        except asyncio.CancelledError:
-            self._thread.submit(lambda: self._snapshots.drop(watches))
-            raise
-        pulse = asyncio.create_task(_pulse(self._snapshots.pulse_file(watches[0])))
+        pulse = asyncio.create_task(_pulse(pulse_file))
         try:
             return await call_next()
         finally:
             try:
-                await self.use(run, lambda snapshots, scanner: snapshots.end(scanner, watches[0]))
+                await self.use(run, lambda snapshots: snapshots.end(watch))
             except HarnessError as error:
                 _note(root, error)
             finally:
                 pulse.cancel()
+
+    async def _begin(self, call: Call, key: str, paths: list[str] | None, *, must_copy: bool) -> tuple[str, Path]:
+        run, action = call.run, call.action
+        command = run.harness.redactor.text(action.command)
+        subject = Subject(run.session, call.id, command, action.directory or str(run.workspace))
+        watches: list[str] = []
+
+        def begin(snapshots: Snapshots) -> tuple[str, Path]:
+            watches.append(watch := snapshots.begin(key, paths, subject, must_copy=must_copy))
+            return watch, snapshots.pulse_file(watch)
+
+        try:
+            return await self.use(run, begin)
+        except asyncio.CancelledError:
+            self._thread.submit(lambda: self._snapshots and watches and self._snapshots.drop(watches[0]))
+            raise
 
 
 async def _pulse(file: Path) -> None:
@@ -101,10 +155,16 @@ def _paths(call: Call) -> list[str] | None:
     return [path[len(top) :] for path in action.paths]
 
 
-def _key(root: Run) -> str:
+def _any_exists(run: Run, paths: list[str]) -> bool:
+    """If none does, there is nothing to lose."""
+    return any(os.path.lexists(run.workspace / path) for path in paths)
+
+
+def _current_key(root: Run) -> str | None:
+    """None until something has been recorded in this turn, on this branch."""
     recording = root.last(Recording)
     if not recording or any(entry and entry.id > recording.id for entry in (root.last(Prompt), root.last(Branched))):
-        recording = root.append(Recording(secrets.token_hex(8)))
+        return None
     return recording.key
 
 

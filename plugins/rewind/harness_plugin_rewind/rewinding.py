@@ -1,83 +1,65 @@
-"""Takes a session back: its jobs, then its files, then its conversation."""
+"""Takes a session back: it stops the jobs, logs the way back, restores the files, and branches the conversation."""
 
-import secrets
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from threading import Event
 
-from harness_core import Briefed, CallStarted, Entry, Harness, HarnessError, Log, Prompt, Run, UsageError
+from harness_core import Briefed, CallStarted, Entry, Harness, Run, UsageError
+from harness_plugin_rewind import names_what_it_writes
 from harness_plugin_rewind.entries import Recording, Rewound, Unrecorded
+from harness_plugin_rewind.plan import Choices, Plan, make_plan, name_changed_ignored_folders
 from harness_plugin_rewind.recorder import Recorder
-from harness_plugin_rewind.restore import Plan, Restorer
-from harness_plugin_rewind.scan import MB, Scanner
+from harness_plugin_rewind.restore import Restorer
+from harness_plugin_rewind.routes import Route, route_of_undo, route_to_turn
 from harness_plugin_rewind.store import Snapshots
+from harness_plugin_rewind.workspace import Workspace
 from harness_plugin_shell import stop_jobs
 
 
 @dataclass
+class Request:
+    """What the user asked for."""
+
+    turn: int | None = None
+    undo: bool = False
+    dry_run: bool = False
+    choices: Choices = field(default_factory=Choices)
+
+
+@dataclass
 class Outcome:
-    turn: int | None
-    """The turn that the session is now just before. None for an undo."""
-    prompt: str = ""
-    files: Plan = field(default_factory=Plan)
-    jobs: int = 0
-    caveats: list[str] = field(default_factory=list)
+    """What a rewind did, or would do."""
+
+    route: Route
+    files: Plan
+    jobs: int
+    caveats: list[str]
 
 
-def turns(log: Log) -> list[Prompt]:
-    return [prompt for prompt in log.entries(Prompt) if not prompt.steering]
-
-
-async def rewind(
-    harness: Harness, recorder: Recorder, session: str, turn: int | None, *, undo: bool, dry_run: bool
-) -> Outcome:
+async def rewind(harness: Harness, recorder: Recorder, session: str, request: Request) -> Outcome:
+    """If this is interrupted, the same request does the rest, and an undo takes back what was done."""
     if parent := (await harness.store.info(session)).parent:
         raise UsageError(f"Session {session!r} is a child. Rewind the session that it works for, {parent!r}.")
     async with harness.open(session) as run:
-        start, outcome = _last_rewind(run.log) if undo else _turn(run.log, turn)
-        dropped = [entry for entry in run.log.branch.entries if entry.id > start.id]
-        keys = [entry.key for entry in dropped if isinstance(entry, Recording)]
-        keys += [start.key] if isinstance(start, Rewound) else []
-        outcome.caveats = _caveats(run, dropped)
-        if not dry_run:
-            outcome.jobs = await stop_jobs(harness.config.home, session)
-        key = secrets.token_hex(8)
-
-        def restore(snapshots: Snapshots, scanner: Scanner) -> None:
-            restorer = Restorer(run.workspace, snapshots, recorder.settings.max_file_mb * MB)
-            outcome.files = _plan(snapshots, scanner, restorer, keys, outcome.caveats)
-            if not dry_run:
-                watch = snapshots.begin(scanner, key, list(outcome.files.steps))
-                restorer.apply(outcome.files)
-                snapshots.end(scanner, watch)
-
-        # Files first: if this is killed, the same command does the rest.
-        await recorder.use(run, restore)
-        if not dry_run:
-            await _go_back(run, start, key, undoable=not undo or any(isinstance(e, Prompt) for e in dropped))
+        route = route_of_undo(run.log) if request.undo else route_to_turn(run.log, request.turn)
+        jobs = 0 if request.dry_run else await stop_jobs(harness.config.home, session)
+        workspace = Workspace(run.workspace, recorder.settings)
+        plan, caveats = await recorder.use(run, lambda snapshots: _plan(snapshots, workspace, route, request.choices))
+        outcome = Outcome(route, plan, jobs, _unrecorded(run, route.dropped) + caveats)
+        if not request.dry_run:
+            await _restore(run, recorder, workspace, outcome)
+            await _go_back(run, route)
         return outcome
 
 
-def _turn(log: Log, turn: int | None) -> tuple[Entry, Outcome]:
-    prompts = turns(log)
-    if not prompts:
-        raise UsageError(f"Session {log.session!r} has no turn to go back on.")
-    if not 1 <= (turn := len(prompts) if turn is None else turn) <= len(prompts):
-        raise UsageError(f"Session {log.session!r} has no turn {turn}. Its turns are 1 to {len(prompts)}.")
-    return prompts[turn - 1], Outcome(turn, prompts[turn - 1].text)
-
-
-def _last_rewind(log: Log) -> tuple[Entry, Outcome]:
-    if not (last := next((entry for entry in reversed(log.entries(Rewound)) if entry.undoable), None)):
-        raise UsageError(f"Session {log.session!r} has no rewind to undo.")
-    return last, Outcome(None)
-
-
-def _caveats(run: Run, dropped: Sequence[Entry]) -> list[str]:
+def _unrecorded(run: Run, dropped: Sequence[Entry]) -> list[str]:
     caveats = [f"Some changes were not recorded: {entry.reason}" for entry in dropped if isinstance(entry, Unrecorded)]
-    own = {tool.name for briefed in run.entries(Briefed) for tool in briefed.tools if not tool.owner}
-    changing = {e.tool for e in dropped if isinstance(e, CallStarted) and e.action.effect in ("write", "execute")}
-    recorded = any(isinstance(entry, Recording) for entry in dropped)
-    if unwatched := sorted(changing & own if recorded else changing):
+    calls = [e for e in dropped if isinstance(e, CallStarted) and e.action.effect in ("write", "execute")]
+    if any(isinstance(entry, Recording) for entry in dropped):
+        own = {tool.name for briefed in run.entries(Briefed) for tool in briefed.tools if not tool.owner}
+        calls = [call for call in calls if call.tool in own and not names_what_it_writes(call.action)]
+    if unwatched := sorted({call.tool for call in calls}):
         caveats.append(f"What these tools changed was not recorded: {', '.join(unwatched)}.")
     # By kind, because the shell plugin may be off, and its entries unknown.
     if any(getattr(entry, "stored_kind", entry.kind) == "shell.job" for entry in dropped):
@@ -85,21 +67,50 @@ def _caveats(run: Run, dropped: Sequence[Entry]) -> list[str]:
     return list(dict.fromkeys(caveats))
 
 
-def _plan(snapshots: Snapshots, scanner: Scanner, restorer: Restorer, keys: list[str], caveats: list[str]) -> Plan:
-    if not caveats and not all(map(snapshots.knows, keys)):
+def _plan(snapshots: Snapshots, workspace: Workspace, route: Route, choices: Choices) -> tuple[Plan, list[str]]:
+    caveats = snapshots.close_killed(route.keys)
+    expected = set(route.keys) - _keys_with_faults(route.dropped)
+    if not all(map(snapshots.knows, expected)) or any(map(snapshots.has_forgotten, route.keys)):
         caveats.append("Some of the snapshots are gone: they were pruned, or taken on another machine.")
+    changes = snapshots.changes(route.keys)
+    plan = make_plan(workspace, changes, choices)
+    if since := snapshots.first_command(route.keys):
+        recorded = {change.path for change in changes}
+        name_changed_ignored_folders(plan, snapshots.scanner.listing, snapshots.ignored_paths(), recorded, since)
+    return plan, caveats
+
+
+def _keys_with_faults(dropped: Sequence[Entry]) -> set[str]:
+    """Under these, nothing may ever have been stored."""
+    keys, key = set(), ""
+    for entry in dropped:
+        if isinstance(entry, Recording):
+            key = entry.key
+        elif isinstance(entry, Unrecorded):
+            keys.add(key)
+    return keys
+
+
+async def _restore(run: Run, recorder: Recorder, workspace: Workspace, outcome: Outcome) -> None:
+    start, stop = outcome.route.start, Event()
+    restorer = await recorder.use(run, lambda snapshots: Restorer(workspace, snapshots, outcome.files))
+    await recorder.use(run, lambda _: restorer.store_way_back(start.key))
+    run.append(start)
+    await run.commit(sync=True)
     try:
-        if snapshots.close_killed(scanner, keys):
-            caveats.append("A call was cut off. What changed while it ran is taken as its work.")
-    except HarnessError as error:
-        caveats.append(f"A call was cut off, and what it changed cannot be found: {error}")
-    changes = snapshots.changes(keys)
-    return restorer.plan(changes, scanner.ignored_among({change.path for change in changes}))
+        await recorder.use(run, lambda _: restorer.apply(stop))
+    except asyncio.CancelledError:
+        stop.set()
+        await recorder.use(run, lambda _: None)  # The session stays held until the last write is over.
+        raise
 
 
-async def _go_back(run: Run, start: Entry, key: str, *, undoable: bool) -> None:
-    for child in {request.session for request in await run.harness.pending(run.log)} - {run.session}:
-        await run.harness.cancel(child)
-    run.branch(start.left if isinstance(start, Rewound) else start.parent)
-    run.append(Rewound(key, len(run.log.all) - 1, undoable))
+async def _go_back(run: Run, route: Route) -> None:
+    left = len(run.log.all)
+    if route.branch_at is not None:
+        for child in {request.session for request in await run.harness.pending(run.log)} - {run.session}:
+            await run.harness.cancel(child)
+        run.branch(route.branch_at)
+        left = len(run.log.all) - 1  # Branching first answers the calls that were open.
+    run.append(Rewound(route.start.key, left, route.undoable))
     await run.commit(sync=True)

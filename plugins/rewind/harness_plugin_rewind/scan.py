@@ -1,20 +1,32 @@
-"""Compares a workspace with its index, and copies what is new."""
+"""Compares a workspace with its index, and copies what is new.
+
+As in git, an ignore rule keeps a file out of the index, but does not take one out. A file that is in the index is
+followed by every scan, also to see whether it comes back after a call has deleted it.
+"""
 
 import os
-from collections.abc import Callable, Collection
+import stat
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from harness_plugin_rewind.listing import Listing, Scope, TooLarge, parents
-from harness_plugin_rewind.settings import Settings
+from harness_plugin_files.temporary import is_temporary
+from harness_plugin_rewind.listing import Listed, Listing, Scope, TooLarge, parents
+from harness_plugin_rewind.settings import MB, Settings
 from harness_plugin_rewind.states import (
     ABSENT,
+    FILE,
     FOLDER,
     IGNORED,
-    NOT_COPIED,
-    UNSEEN,
+    LARGE,
+    LINK,
+    PRIVATE,
+    UNSETTLED,
     State,
+    digest_of,
+    is_copied,
     kind_of,
     not_copied,
     read_state,
@@ -24,96 +36,173 @@ from harness_plugin_rewind.states import (
 )
 
 Index = dict[str, tuple[int, str]]
-"""By path from the workspace: its signature, and its state."""
-MB = 2**20
+"""By path from the workspace: its mark, which changes whenever its state may have, and its state."""
+Keep = Callable[[bytes], str]
+"""Stores content, and returns its digest."""
+NOT_INDEXED = UNSETTLED, ABSENT
 
 
-class Change(NamedTuple):
+class Difference(NamedTuple):
+    """A path that is not as the index has it."""
+
     path: str
     before: str
     after: str
     ctime: float = 0
+    written: float = float("inf")
+    """The latest time at which its content can have been written. Moving a file leaves this as it is."""
 
 
 @dataclass
 class Scan:
+    """What to change in the index, and the differences that this amounts to."""
+
     updated: Index = field(default_factory=dict)
     removed: list[str] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
+    differences: list[Difference] = field(default_factory=list)
+    incomplete: str = ""
+    """Why new paths could not be looked for, if so."""
+
+
+class _Stale(NamedTuple):
+    path: str
+    status: os.stat_result
+    mark: int
+    ignored: bool
 
 
 class Scanner:
-    def __init__(self, workspace: Path, settings: Settings, private: Collection[str]) -> None:
-        self._listing, self._settings = Listing(workspace, settings.max_files, private), settings
-        self._top = self._listing.top
+    """Scans one workspace."""
 
-    def scan(self, index: Index, scope: Scope | None, since: float, keep: Callable[[bytes], str]) -> Scan:
-        """`since` is when the latest of the calls that are being watched began."""
-        seen, stale = self._look(index, scope)
-        largest = self._settings.max_file_mb * MB
-        size = sum(status.st_size for _, status, ignored, _ in stale if not ignored and status.st_size <= largest)
-        if size > self._settings.max_snapshot_mb * MB:
-            raise TooLarge(
-                f"a snapshot would copy {size / MB:,.0f} MB. Ignore large folders in .gitignore, or raise "
-                "rewind.max_snapshot_mb."
-            )
-        scan, older = Scan(), set()
-        for path, status, ignored, mark in stale:
-            state = _ignored(path, status) if ignored else read_state(self._top + path, status, largest, keep)
-            scan.updated[path] = mark, state
-            if state != (before := index[path][1] if path in index else ABSENT):
-                scan.changes.append(Change(path, before, state, status.st_ctime))
-                if status.st_mtime < since - tick(status):
-                    older.add(path)
-        scan.removed = [path for path in index.keys() - seen if scope is None or path in scope]
-        scan.changes += [Change(path, index[path][1], ABSENT) for path in scan.removed]
-        scan.changes = _mind_ignored(scan.changes, older)
+    def __init__(self, workspace: Path, settings: Settings, private: Collection[str]) -> None:
+        self.listing, self._settings = Listing(workspace, settings.max_files, private), settings
+        self.top = self.listing.top
+        self._largest = settings.max_file_mb * MB
+
+    def scan(self, index: Index, paths: Collection[str] | None, keep: Keep | None) -> Scan:
+        """Look at these paths, ignored or not, or at the whole workspace.
+
+        With `keep`, content is copied, and passing a limit raises `TooLarge`. Without, content is only hashed.
+        """
+        scan, scope = Scan(), None if paths is None else Scope(paths)
+        try:
+            stale, missing = self._look_at(index, scope) if scope else self._look_everywhere(index)
+        except TooLarge as error:
+            if keep:
+                raise
+            scan.incomplete = str(error)
+            stale, missing = self._look_up(index, [path for path in index if not scope or path in scope])
+        to_read = self._choose(index, stale, limited=keep is not None)
+        for path, status, mark, _ in stale:
+            if self.listing.is_private(path):
+                state = not_copied(PRIVATE, status)
+            elif path in to_read:
+                state = read_state(self.top + path, status, self._largest, keep or digest_of)
+            else:
+                # Even `git status` touches .git, so all that counts is whether it is there.
+                state = IGNORED if os.path.basename(path) == ".git" else not_copied(IGNORED, status)
+            scan.updated[path] = mark if keep else UNSETTLED, state  # So that the next scan copies it.
+            if difference := _difference(path, index.get(path, NOT_INDEXED)[1], state, status):
+                scan.differences.append(difference)
+        scan.removed = [path for path in missing if index.get(path, NOT_INDEXED)[1] != ABSENT]
+        scan.differences += [Difference(path, index[path][1], ABSENT) for path in scan.removed]
         return scan
 
-    def ignored_among(self, paths: Collection[str]) -> set[str]:
-        """Those that git ignores now, or that lie in a folder that it does."""
-        return {path for path, ignored in self._listing.within(Scope(paths)) if ignored}
+    def _look_everywhere(self, index: Index) -> tuple[list[_Stale], set[str]]:
+        """The paths that may have changed, and those that are gone."""
+        listed = self.listing.everything()
+        stale, missing = self._look(index, listed)
+        ignored = dict(listed)
 
-    def _look(self, index: Index, scope: Scope | None) -> tuple[set[str], list[tuple[str, os.stat_result, bool, int]]]:
-        """Every path, and those that may have changed. This loop is most of what a command costs."""
-        top, seen, stale = self._top, set(), []
-        for path, ignored in self._listing.everything() if scope is None else self._listing.within(scope):
+        @cache
+        def is_out_of_view(folder: str) -> bool:
+            if folder and folder not in ignored:
+                return is_out_of_view(os.path.dirname(folder))
+            return ignored.get(folder) or not os.access(self.top + folder, os.R_OK)
+
+        unlisted = index.keys() - ignored.keys()
+        followed = {path for path in unlisted if is_out_of_view(os.path.dirname(path))}
+        more_stale, more_missing = self._look_up(index, followed)
+        return stale + more_stale, missing | more_missing | (unlisted - followed)
+
+    def _look_up(self, index: Index, paths: Iterable[str]) -> tuple[list[_Stale], set[str]]:
+        """The same for paths of the index that no listing has shown. What commands do to .git is never rewound."""
+        wanted = [p for p in paths if ".git" not in p.split(os.sep)[:-1] and not self.listing.is_private(p)]
+        reachable = self._not_behind_links(wanted)
+        # The ignored folder at the top hides these, so those below it can stay plain folders.
+        listed = [(path, kind_of(index[path][1]) not in (FOLDER, ABSENT)) for path in reachable]
+        stale, missing = self._look(index, listed)
+        return stale, missing | (set(wanted) - reachable)
+
+    def _look_at(self, index: Index, scope: Scope) -> tuple[list[_Stale], set[str]]:
+        """The same for the paths that a call names. For files, the cost does not grow with the workspace."""
+
+        def kind(path: str) -> str:
+            return kind_of(index.get(path, NOT_INDEXED)[1])
+
+        # An ignored folder stays so in the index, which still lacks most of its content.
+        above = {path for path in scope.above if not (kind(path) == IGNORED and os.path.isdir(self.top + path))}
+        wanted = scope.paths | above
+        if any(kind(path) in (FOLDER, IGNORED) for path in scope.paths):
+            wanted |= set(filter(scope.covers, index))
+        inner = set()
+        for path in self._not_behind_links(scope.paths):
+            if not os.path.islink(self.top + path):
+                inner |= set(self.listing.below(path))
+        reachable = self._not_behind_links(wanted | inner)
+        copied = {path: index[path] for path in reachable if path in index and is_copied(index[path][1])}
+        listed = [(path, os.path.basename(path) == ".git" and path not in above) for path in reachable]
+        stale, missing = self._look(copied, listed)
+        return stale, missing | (wanted - reachable)
+
+    def _not_behind_links(self, paths: Collection[str]) -> set[str]:
+        folders = {parent for folder in set(map(os.path.dirname, paths)) for parent in (folder, *parents(folder))}
+        links = {folder for folder in folders if folder and os.path.islink(self.top + folder)}
+        return {path for path in paths if not links or links.isdisjoint(parents(path))}
+
+    def _look(self, index: Index, listed: list[Listed]) -> tuple[list[_Stale], set[str]]:
+        """This loop is most of what a command costs."""
+        top, largest, stale, missing = self.top, self._largest, [], set()
+        for path, ignored in listed:
             try:
                 status = os.lstat(top + path)
-            except OSError:
+            except PermissionError:  # A folder above it is locked, so it counts as unchanged.
                 continue
-            seen.add(path)
-            if (known := index.get(path)) is None or known[0] != signature(status) + ignored:
-                stale.append((path, status, ignored, settled_signature(status) + ignored))
-        return seen, stale
+            except OSError:
+                missing.add(path)
+                continue
+            treatment = ignored + 2 * (status.st_size > largest)  # A new rule or limit can change the state too.
+            is_known = (known := index.get(path)) is not None and known[0] == signature(status) + treatment
+            if not is_known and not is_temporary(path):
+                stale.append(_Stale(path, status, settled_signature(status) + treatment, ignored))
+        return stale, missing
+
+    def _choose(self, index: Index, stale: list[_Stale], *, limited: bool) -> set[str]:
+        """The paths to read. Ignored files are followed unless they alone take a snapshot past its limit."""
+        in_view = [item for item in stale if not item.ignored]
+        followed = [
+            item
+            for item in stale
+            if item.ignored
+            and item.path in index
+            and kind_of(index[item.path][1]) in (FILE, LINK, LARGE, FOLDER, ABSENT)
+            and not stat.S_ISDIR(item.status.st_mode)
+        ]
+        for chosen in (in_view + followed, in_view):
+            size = sum(item.status.st_size for item in chosen if item.status.st_size <= self._largest)
+            if not limited or size <= self._settings.max_snapshot_mb * MB:
+                return {item.path for item in chosen}
+        raise TooLarge(
+            f"a snapshot would copy {size / MB:,.0f} MB. Ignore large folders in .gitignore, or raise "
+            "rewind.max_snapshot_mb."
+        )
 
 
-def _ignored(path: str, status: os.stat_result) -> str:
-    """Even `git status` touches .git, so all that counts is whether it is there."""
-    return IGNORED if os.path.basename(path) == ".git" else not_copied(IGNORED, status)
-
-
-def _hides(state: str) -> bool:
-    kind, mode, _ = State.parse(state)
-    return kind == IGNORED or (kind == FOLDER and mode & 0o500 != 0o500)
-
-
-def _mind_ignored(changes: list[Change], older: set[str]) -> list[Change]:
-    """A file that comes into view was not made, and one that goes out of view was not deleted.
-
-    That happens when .gitignore or a folder's mode changes, and when a file is moved out of an ignored path.
-    """
-    revealed = {c.path for c in changes if _hides(c.before) and kind_of(c.after) == FOLDER}
-    hidden = {c.path for c in changes if _hides(c.after) and kind_of(c.before) == FOLDER}
-    may_have_left = any(kind_of(c.before) in NOT_COPIED for c in changes)
-    if not (may_have_left or revealed or hidden):
-        return changes
-    known = {State.parse(change.before).digest for change in changes} | {""}
-    minded = []
-    for change in changes:
-        if not (revealed if change.before == ABSENT else hidden).isdisjoint(parents(change.path)):
-            continue  # The folder's own change stands for all that is in it.
-        moved_in = may_have_left and change.path in older and State.parse(change.after).digest not in known
-        is_copied = kind_of(change.after) not in NOT_COPIED
-        minded.append(change._replace(before=UNSEEN) if moved_in and is_copied else change)
-    return minded
+def _difference(path: str, before: str, after: str, status: os.stat_result) -> Difference | None:
+    if before == after:
+        return None
+    if stat.S_ISDIR(status.st_mode):
+        return Difference(path, before, after, status.st_ctime)
+    if not is_copied(before) and State.parse(before).digest == str(signature(status)):
+        return None  # It is untouched, and has only now been copied.
+    return Difference(path, before, after, status.st_ctime, status.st_mtime + tick(status))

@@ -4,17 +4,21 @@ import os
 import stat
 import time
 from collections.abc import Callable
+from enum import StrEnum
+from hashlib import sha256
 from typing import NamedTuple
 
 ABSENT = ""
 FILE, LINK, FOLDER = "file", "link", "folder"
-IGNORED, LARGE, UNREADABLE, UNSEEN = "ignored", "large", "unreadable", "unseen"
+IGNORED, LARGE, UNREADABLE, UNSEEN, PRIVATE = "ignored", "large", "unreadable", "unseen", "private"
 NOT_COPIED = {
     IGNORED: "ignored by git",
     LARGE: "larger than rewind.max_file_mb",
     UNREADABLE: "not a readable file",
-    UNSEEN: "it may have come out of an ignored path",
+    UNSEEN: "it may have been moved in from an ignored path, or from outside",
+    PRIVATE: "the harness's own data",
 }
+"""The kinds of state that have no copy, with the reason. Such a state has the path's signature as its digest."""
 DOUBTFUL = "doubtful"
 """Found after a command was killed, and changed later than that."""
 UNSETTLED = 0
@@ -22,6 +26,8 @@ UNSETTLED = 0
 
 
 class State(NamedTuple):
+    """The parts of a state's string."""
+
     kind: str
     mode: int = 0
     digest: str = ""
@@ -35,8 +41,48 @@ class State(NamedTuple):
         return f"{self.kind}:{self.mode:o}:{self.digest}"
 
 
+class Note(StrEnum):
+    """What is special about a change."""
+
+    NONE = ""
+    MOVED_IN = "moved-in"
+    """The new content may have been moved in, and so be the only copy."""
+    UNHIDDEN = "unhidden"
+    """The same, where it may have come from an ignored path that the call also changed."""
+    UNSURE = "unsure"
+    """It is taken for the call's work, but someone else may have made it."""
+    PLANNED = "planned"
+    """A rewind was about to make it. If that was interrupted, it is half made or not made."""
+
+
+class Change(NamedTuple):
+    """A path from the workspace went from one state to another."""
+
+    path: str
+    before: str
+    after: str
+    note: Note = Note.NONE
+
+
 def kind_of(state: str) -> str:
+    """The first part of a state, without parsing the rest."""
     return state.partition(":")[0]
+
+
+def is_copied(state: str) -> bool:
+    """Whether a path can be given this state again."""
+    return kind_of(state) not in NOT_COPIED
+
+
+def hides(state: str) -> bool:
+    """Whether a scan of the workspace cannot see into a folder in this state."""
+    kind, mode, _ = State.parse(state)
+    return kind == IGNORED or (kind == FOLDER and mode & 0o500 != 0o500)
+
+
+def digest_of(data: bytes) -> str:
+    """The name under which content is stored."""
+    return sha256(data).hexdigest()
 
 
 def signature(status: os.stat_result) -> int:
@@ -55,7 +101,8 @@ def settled_signature(status: os.stat_result) -> int:
 
 
 def not_copied(kind: str, status: os.stat_result) -> str:
-    return str(State(kind, 0, str(signature(status))))
+    """The state of a path that has no copy."""
+    return str(State(kind, stat.S_IMODE(status.st_mode), str(signature(status))))
 
 
 def read_state(path: str, status: os.stat_result, largest: float, keep: Callable[[bytes], str]) -> str:

@@ -1,7 +1,5 @@
-"""One workspace's snapshots: content by hash, an index of the files as last seen, and who changed what.
+"""One workspace's snapshots: content by hash, an index of the files as last seen, and which call changed what.
 
-A call is watched from the scan before it to the scan after it. Any scan, by any process, puts what it finds
-down to the calls that are being watched. What it finds while none is, is the user's, and is not kept.
 All of this blocks, and belongs to one thread.
 """
 
@@ -10,163 +8,211 @@ import os
 import secrets
 import sqlite3
 import time
-from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager, suppress
-from hashlib import sha256
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from harness_core import HarnessError, private_folder
-from harness_plugin_rewind.listing import Scope
-from harness_plugin_rewind.scan import Change, Index, Scanner
-from harness_plugin_rewind.states import DOUBTFUL, State
+from harness_core import HarnessError
+from harness_plugin_files.temporary import remove_abandoned
+from harness_plugin_rewind.blame import Blame, Subject, Watch
+from harness_plugin_rewind.clues import arrivals
+from harness_plugin_rewind.database import Database
+from harness_plugin_rewind.listing import TooLarge, is_rule_file
+from harness_plugin_rewind.scan import Index, Scan, Scanner
+from harness_plugin_rewind.settings import MB
+from harness_plugin_rewind.space import OverCap, Space
+from harness_plugin_rewind.states import (
+    ABSENT,
+    IGNORED,
+    NOT_COPIED,
+    UNSETTLED,
+    Change,
+    Note,
+    digest_of,
+    is_copied,
+    kind_of,
+)
 
-FOLDER, FORMAT = "rewind", 1
-DAY = 86_400
-PULSE_SECONDS, GRACE_SECONDS = 0.2, 0.7
-"""A running call touches a file this often. It counts as dead, with all that it started, this long after."""
-SCHEMA = """
-    CREATE TABLE IF NOT EXISTS objects (digest TEXT PRIMARY KEY, data BLOB NOT NULL);
-    CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, signature, state TEXT NOT NULL) WITHOUT ROWID;
-    CREATE TABLE IF NOT EXISTS keys (key TEXT PRIMARY KEY, time REAL NOT NULL) WITHOUT ROWID;
-    CREATE TABLE IF NOT EXISTS changes (id INTEGER PRIMARY KEY, key TEXT, path BLOB, before TEXT, after TEXT);
-    CREATE INDEX IF NOT EXISTS changes_by_key ON changes (key);
-    CREATE TABLE IF NOT EXISTS watches (id TEXT PRIMARY KEY, key TEXT, paths TEXT, began REAL, given_up INTEGER);
-"""
+Paths = Collection[str] | None
+"""Paths from the workspace. None stands for all of it."""
 
 
-def folder_for(home: Path, workspace: Path) -> Path:
-    return home / FOLDER / sha256(os.fsencode(workspace)).hexdigest()[:20]
-
-
-def digest_of(data: bytes) -> str:
-    return sha256(data).hexdigest()
+class NotCopied(HarnessError):
+    """A path that a call names cannot be copied."""
 
 
 class Snapshots:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        private_folder(folder)
-        file = folder / "snapshots.db"
-        file.touch(0o600)
-        self._db = sqlite3.connect(file, timeout=60, isolation_level=None)
-        self._index: Index | None = None
-        self._index_version = -1
-        try:
-            self._prepare()
-        except BaseException:
-            self._db.close()
-            raise
+    """Records what calls change, and gives it back."""
 
-    def _prepare(self) -> None:
-        [(version,)] = self._db.execute("PRAGMA user_version")
-        if version > FORMAT:
-            raise HarnessError(f"{self.folder} was written by a newer version of harness. Upgrade to use it.")
-        if not version:
-            self._db.execute("PRAGMA auto_vacuum = FULL")
-            with suppress(sqlite3.OperationalError):  # Another process is doing the same.
-                self._db.execute("PRAGMA journal_mode = WAL")
-            self._db.executescript(f"BEGIN IMMEDIATE; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT;")
-        # What is about to be overwritten must survive a power cut.
-        self._db.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4000000;")
-        self._db.execute("PRAGMA secure_delete = ON")  # Some builds would leave a pruned file's bytes behind.
+    def __init__(self, folder: Path, scanner: Scanner, cap: float) -> None:
+        self.scanner = scanner
+        self._db = Database(folder)
+        self._space = Space(self._db, cap)
+        self.close, self.pulse_file, self.drop = self._db.close, self._db.pulse_file, self._db.drop_watch
+        self._index: Index = {}
+        self._index_version: tuple[int, int] | None = None
+        self._copied_bytes = 0
+        """By the present transaction."""
 
-    def close(self) -> None:
-        self._db.close()
+    def check(self, key: str, paths: Collection[str]) -> None:
+        """Raise if these paths could not be copied now. Nothing is copied, since the call may yet be denied."""
+        sizes: dict[str, int] = {}
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        self._db.execute("BEGIN IMMEDIATE")
-        try:
-            yield
-            self._db.commit()
-        except BaseException:
-            self._index = None
-            self._db.rollback()
-            raise
+        def measure(data: bytes) -> str:
+            if not self._has(digest := digest_of(data)):
+                sizes[digest] = len(data)
+            return digest
 
-    def pulse_file(self, watch: str) -> Path:
-        return self.folder / f"{watch}.pulse"
+        _require_copies(self.scanner.scan(self._current_index(), paths, measure))
+        self._space.require_disk(size := sum(sizes.values()))
+        if size and not self._space.has_room(size):
+            self._space.make_room(size, key)
 
-    def begin(self, scanner: Scanner, key: str, paths: Collection[str] | None) -> str:
-        """Bring the index up to date, and start to watch these paths, or all."""
+    def begin(self, key: str, paths: Paths, subject: Subject, *, must_copy: bool) -> str:
+        """Bring the index up to date, and start to watch a call. With `must_copy`, a path with no copy is an error."""
         watch = secrets.token_hex(8)
-        with self._writing():
-            self._scan(scanner, paths)
-            self.pulse_file(watch).touch(0o600)
-            listed = json.dumps(paths if paths is None else list(paths))
-            self._db.execute("INSERT INTO watches VALUES (?,?,?,?,0)", (watch, key, listed, time.time()))
-            self._db.execute("INSERT OR REPLACE INTO keys VALUES (?,?)", (key, time.time()))
+
+        def start() -> None:
+            scan = self._scan(paths)
+            if must_copy:
+                _require_copies(scan)
+            described = replace(subject, arrivals=arrivals(subject.command, subject.directory, self._has_copy_of))
+            listed, now = None if paths is None else list(paths), time.time()
+            row = watch, key, json.dumps(listed), now, json.dumps(asdict(described))
+            self._db.execute("INSERT INTO watches VALUES (?,?,?,?,0,?)", row)
+            self._touch(key, first_command=now if paths is None else None)
+
+        if paths and any(map(is_rule_file, paths)):  # What is about to be ignored gets into the index first.
+            with suppress(TooLarge):
+                self._write(key, lambda: self._scan(None))
+        self._write(key, start)
+        self.pulse_file(watch).touch(0o600)
         return watch
 
-    def end(self, scanner: Scanner, watch: str) -> None:
-        with self._writing():
-            for (paths,) in self._db.execute("SELECT paths FROM watches WHERE id = ?", (watch,)).fetchall():
-                self._scan(scanner, json.loads(paths), ending=watch)
-            self.drop([watch])
+    def end(self, watch: str) -> None:
+        """Record what a call has changed, and stop watching it. Raises if some of that could not be found."""
+        row = self._db.execute("SELECT key, paths FROM watches WHERE id = ?", (watch,)).fetchone()
+        if not row:  # It was pruned meanwhile.
+            return
+        key, paths = row[0], json.loads(row[1])
 
-    def drop(self, watches: Collection[str]) -> None:
-        for watch in watches:
-            self._db.execute("DELETE FROM watches WHERE id = ?", (watch,))
-            self.pulse_file(watch).unlink(missing_ok=True)
+        def finish(*, copying: bool) -> Scan:
+            scan = self._scan(paths, watch, copying=copying)
+            self.drop(watch)
+            return scan
 
-    def close_killed(self, scanner: Scanner, keys: Collection[str]) -> bool:
-        """Find what the calls under these keys had changed when their process died. False if none was killed."""
-        with self._writing():
-            watches = [
-                row for row in self._db.execute("SELECT id, key, paths, given_up FROM watches") if row[1] in keys
-            ]
-            for _, _, paths, given_up in watches:
-                if not given_up:
-                    self._scan(scanner, json.loads(paths))
-            self.drop([row[0] for row in watches])
-        return bool(watches)
-
-    def _scan(self, scanner: Scanner, paths: Collection[str] | None, ending: str = "") -> None:
-        query = "SELECT id, key, paths, began FROM watches WHERE NOT given_up OR id = ?"
-        watches, index = self._db.execute(query, (ending,)).fetchall(), self._current_index()
-        since = max((began for *_, began in watches), default=0)
-        started = time.time()
-        scan = scanner.scan(index, None if paths is None else Scope(paths), since, self._keep)
-        rows = ((os.fsencode(path), *known) for path, known in scan.updated.items())
-        self._db.executemany("INSERT OR REPLACE INTO files VALUES (?,?,?)", rows)
-        self._db.executemany("DELETE FROM files WHERE path = ?", [(os.fsencode(path),) for path in scan.removed])
-        index |= scan.updated
-        for path in scan.removed:
-            del index[path]
-        blamed: dict[tuple[str, str], Change] = {}
-        for watch, key, listed, began in watches:
-            scope = None if (watched := json.loads(listed)) is None else Scope(watched)
-            alive_until = float("inf") if watch == ending else self._last_pulse(watch, began) + GRACE_SECONDS
-            for change in scan.changes:
-                if scope is not None and change.path not in scope:
-                    continue
-                if change.ctime <= alive_until:
-                    blamed[key, change.path] = change
-                else:
-                    blamed.setdefault((key, change.path), change._replace(after=DOUBTFUL))
-            if alive_until < started and (paths is None or watched == paths):
-                self._db.execute("UPDATE watches SET given_up = 1 WHERE id = ?", (watch,))
-        changes = ((key, os.fsencode(path), change.before, change.after) for (key, path), change in blamed.items())
-        self._db.executemany("INSERT INTO changes VALUES (NULL,?,?,?,?)", changes)
-
-    def _last_pulse(self, watch: str, began: float) -> float:
         try:
-            return self.pulse_file(watch).stat().st_mtime
-        except FileNotFoundError:
-            return began
+            self._write(key, lambda: finish(copying=True))
+        except (TooLarge, sqlite3.OperationalError):
+            # The old content is safe by now, and to put it back, the hash of the new is enough.
+            with self._db.writing():
+                scan = finish(copying=False)
+            if scan.incomplete:
+                raise TooLarge(scan.incomplete) from None
+
+    def close_killed(self, keys: Collection[str]) -> list[str]:
+        """Find what the calls under these keys had changed when their process died. Returns what to tell the user."""
+        remarks = []
+        with self._db.writing():
+            for watch in self._db.watches():
+                if watch.key in keys:
+                    if incomplete := self._scan(watch.paths, copying=False).incomplete:
+                        remarks.append(f"The files that it made cannot be found: {incomplete}")
+                    self._give_up(watch)
+        if any(key in keys for (key,) in self._db.execute("SELECT key FROM watches").fetchall()):
+            remarks.insert(0, "A call was cut off. What changed while it ran is taken as its work.")
+        return remarks
+
+    def _write(self, key: str, work: Callable[[], object]) -> None:
+        """Do the work in a transaction that keeps to the cap, making room if it does not at first."""
+
+        def attempt() -> None:
+            with self._db.writing():
+                self._copied_bytes, size_before = 0, self._db.size
+                work()
+                if self._copied_bytes and not self._space.has_room():
+                    raise self._space.over_cap(self._db.size - size_before)
+
+        try:
+            attempt()
+        except OverCap as error:
+            self._space.make_room(error.needed, key)
+            attempt()
+        if self._copied_bytes > 4 * MB:
+            self._db.empty_journal()
+
+    def _scan(self, paths: Paths, ending: str = "", *, copying: bool = True) -> Scan:
+        watches, index, started = self._db.watches(ending), self._current_index(), time.time()
+        scan = self.scanner.scan(index, paths, self.keep if copying else None)
+        followed_on: Index = {}
+        for watch, change in Blame(self.scanner.top, index, scan.differences, started).changes(watches):
+            self._record(watch.key, change, watch.subject)
+            if change.after == ABSENT and is_copied(change.before):
+                followed_on[change.path] = UNSETTLED, ABSENT
+        self._update_index(scan.removed, scan.updated | followed_on)
+        for watch in watches:
+            if watch.is_dead and (paths is None or watch.paths == paths):
+                self._give_up(watch)
+        return scan
+
+    def _update_index(self, removed: list[str], updated: Index) -> None:
+        self._db.executemany("DELETE FROM files WHERE path = ?", [(os.fsencode(path),) for path in removed])
+        rows = ((os.fsencode(path), *known) for path, known in updated.items())
+        self._db.executemany("INSERT OR REPLACE INTO files VALUES (?,?,?)", rows)
+        for path in removed:
+            del self._index[path]
+        self._index |= updated
+
+    def _give_up(self, watch: Watch) -> None:
+        """The call was killed, and all that it did is now known. Its row stays, so that a rewind can say so."""
+        self._db.execute("UPDATE watches SET given_up = 1 WHERE id = ?", (watch.id,))
+        for folder in {os.path.dirname(path) for path in watch.paths or ()}:
+            remove_abandoned(Path(self.scanner.top, folder), before=watch.alive_until)
+
+    def _record(self, key: str, change: Change, subject: Subject) -> None:
+        row = key, os.fsencode(change.path), change.before, change.after, change.note.value
+        self._db.execute("INSERT INTO changes VALUES (NULL,?,?,?,?,?,?,?)", (*row, subject.session, subject.call))
+
+    def _touch(self, key: str, first_command: float | None = None) -> None:
+        self._db.execute(
+            "INSERT INTO keys VALUES (?,?,?) ON CONFLICT (key) DO UPDATE"
+            " SET time = excluded.time, first_command = coalesce(first_command, excluded.first_command)",
+            (key, time.time(), first_command),
+        )
 
     def _current_index(self) -> Index:
-        [(version,)] = self._db.execute("PRAGMA data_version")  # It changes when another connection writes.
-        if self._index is None or version != self._index_version:
+        if (version := self._db.version) != self._index_version:
             rows = self._db.execute("SELECT path, signature, state FROM files")
             self._index, self._index_version = {os.fsdecode(row[0]): row[1:] for row in rows}, version
         return self._index
 
-    def _keep(self, data: bytes) -> str:
-        self._db.execute("INSERT OR IGNORE INTO objects VALUES (?,?)", (digest := digest_of(data), data))
+    def _has_copy_of(self, absolute_path: str) -> bool:
+        known = self._index.get(absolute_path.removeprefix(self.scanner.top))
+        return known is not None and is_copied(known[1])
+
+    def _has(self, digest: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM objects WHERE digest = ?", (digest,)).fetchone())
+
+    def keep(self, data: bytes) -> str:
+        """Store content in the open transaction, and return its digest."""
+        if not self._has(digest := digest_of(data)):
+            self._copied_bytes += len(data)
+            self._space.require_disk(self._copied_bytes)
+            self._db.execute("INSERT INTO objects VALUES (?,?)", (digest, data))
         return digest
 
+    def record_plan(self, key: str, changes: Iterable[Change], copy: Callable[[str], object]) -> None:
+        """Store what a rewind is about to do. `copy` passes a path's content to `keep`, whatever the cap."""
+        with self._db.writing():
+            self._copied_bytes = 0
+            for change in changes:
+                copy(change.path)
+                self._record(key, change._replace(note=Note.PLANNED), Subject())
+            self._touch(key)
+
     def content(self, digest: str) -> bytes:
+        """What was stored under a digest."""
         row = self._db.execute("SELECT data FROM objects WHERE digest = ?", (digest,)).fetchone()
         if not row or digest_of(row[0]) != digest:
             raise HarnessError("its copy is missing or damaged")
@@ -174,44 +220,30 @@ class Snapshots:
         return data
 
     def knows(self, key: str) -> bool:
+        """Whether anything was recorded under a key, and is still here."""
         return bool(self._db.execute("SELECT 1 FROM keys WHERE key = ?", (key,)).fetchone())
+
+    def has_forgotten(self, key: str) -> bool:
+        """Whether some of what was recorded under a key has been pruned."""
+        return bool(self._db.execute("SELECT 1 FROM forgotten WHERE key = ?", (key,)).fetchone())
 
     def changes(self, keys: Collection[str]) -> list[Change]:
         """Oldest first."""
-        query = "SELECT id, path, before, after FROM changes WHERE key = ?"
-        rows = sorted(row for key in keys for row in self._db.execute(query, (key,)))
-        return [Change(os.fsdecode(path), before, after) for _, path, before, after in rows]
+        query = "SELECT id, path, before, after, note FROM changes WHERE key = ?"
+        rows = sorted(row for key in set(keys) for row in self._db.execute(query, (key,)))
+        return [Change(os.fsdecode(path), before, after, Note(note)) for _, path, before, after, note in rows]
 
-    def forget(self, before: float) -> None:
-        """Drop the changes made before a time, and every copy that nothing needs any more."""
-        db = self._db
-        with self._writing():
-            db.execute("DELETE FROM keys WHERE time < ?", (before,))
-            db.execute("DELETE FROM changes WHERE key NOT IN (SELECT key FROM keys)")
-            self.drop([id for (id,) in db.execute("SELECT id FROM watches WHERE key NOT IN (SELECT key FROM keys)")])
-            db.execute("DELETE FROM files WHERE NOT EXISTS (SELECT 1 FROM keys)")
-            self._index = None
-            states = db.execute(
-                "SELECT state FROM files UNION SELECT before FROM changes UNION SELECT after FROM changes"
-            )
-            needed = {State.parse(state).digest for (state,) in states}
-            unused = [row for row in db.execute("SELECT digest FROM objects") if row[0] not in needed]
-            db.executemany("DELETE FROM objects WHERE digest = ?", unused)
-        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    def first_command(self, keys: Collection[str]) -> float | None:
+        """When the first call began, under any of these keys, that may have changed anything."""
+        query = "SELECT first_command FROM keys WHERE key = ? AND first_command"
+        return min((began for key in keys for (began,) in self._db.execute(query, (key,))), default=None)
+
+    def ignored_paths(self) -> list[str]:
+        """Those that were ignored when last seen, and have no copy."""
+        return sorted(path for path, (_, state) in self._current_index().items() if kind_of(state) == IGNORED)
 
 
-def prune(home: Path, days: float) -> int:
-    """Forget what is older than this, in every workspace. Returns the bytes that are left."""
-    files = list((home / FOLDER).glob("*/snapshots.db"))
-    for file in files:
-        with closing(Snapshots(file.parent)) as snapshots:
-            snapshots.forget(time.time() - days * DAY)
-    return sum(file.stat().st_size for file in files)
-
-
-def prune_daily(home: Path, days: float) -> None:
-    stamp = home / FOLDER / "pruned"
-    if not stamp.exists() or time.time() - stamp.stat().st_mtime > DAY:
-        stamp.touch(0o600)
-        with suppress(sqlite3.Error, HarnessError):  # Another workspace's fault must not cost this one its snapshots.
-            prune(home, days)
+def _require_copies(scan: Scan) -> None:
+    for path, (_, state) in scan.updated.items():
+        if not is_copied(state):
+            raise NotCopied(f"{path} is {NOT_COPIED[kind_of(state)]}.")

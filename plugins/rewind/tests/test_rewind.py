@@ -8,71 +8,11 @@ import time
 import pytest
 from agents_scripts import ROSTER, once, start, tree
 from real_parts import wait_until
+from rewind_sessions import Session, picture, shell
 
-from harness_core import Prompt, SessionBusy, SlashCommand, SlashContext, UsageError
+from harness_core import SessionBusy, UsageError
 from harness_core.testing import call
 from harness_plugin_rewind import Unrecorded
-
-
-def picture(top):
-    """Every path with its mode, and its content or target."""
-    paths = [top.joinpath(folder, name) for folder, folders, files in os.walk(top) for name in folders + files]
-    return {
-        str(path.relative_to(top)): (
-            path.lstat().st_mode,
-            os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes(),
-        )
-        for path in paths
-    }
-
-
-def shell(command, **more):
-    return call("run_shell", command=command, **more)
-
-
-async def approve(request):
-    return True
-
-
-class Session:
-    def __init__(self, harness):
-        self.harness = harness
-
-    async def turn(self, *calls):
-        self.harness.agent.model.replies += [*calls, "Done."]
-        result = await self.harness.run("Change things.", session="s")
-        assert result.stop == "done", result.detail
-
-    async def rewind(self, argument=""):
-        commands = [item for owner, item in self.harness.plugins.collect("harness_commands") if owner == "rewind"]
-        [command] = [item for item in commands if isinstance(item, SlashCommand)]
-        return (await command.run(SlashContext(self.harness, "s", "rewind", argument))).text
-
-    async def prompts(self):
-        return len((await self.harness.log("s")).entries(Prompt))
-
-
-@pytest.fixture
-def make(make_harness):
-    return lambda **more: make_harness(**{"only": ["rewind", "files", "shell"], "approver": approve, **more})
-
-
-@pytest.fixture
-async def session(make):
-    async with make() as harness:
-        yield Session(harness)
-
-
-@pytest.fixture(autouse=True)
-def project(workspace):
-    files = {"a.txt": "one\r\n", "b.txt": "two", "src/c.py": "three", "src/deep/d.py": "four", "mine.txt": "mine"}
-    files |= {".gitignore": "data/\n.env\n", "data/rows.csv": "1,2", ".env": "KEY=1", ".git/HEAD": "ref"}
-    for name, text in files.items():
-        (workspace / name).parent.mkdir(parents=True, exist_ok=True)
-        (workspace / name).write_bytes(text.encode())
-        os.utime(workspace / name, (1e9, 1e9))
-    (workspace / "link").symlink_to("a.txt")
-    (workspace / "empty").mkdir()
 
 
 async def test_tools_and_commands_are_undone_byte_for_byte_and_the_users_edit_is_kept(session, workspace):
@@ -131,14 +71,11 @@ async def test_what_cannot_be_restored_is_named_and_left_alone(make, workspace):
     (workspace / "big.bin").write_bytes(bytes(5000))
     async with make(settings={"rewind": {"max_file_mb": 0.001}}) as harness:
         session = Session(harness)
-        await session.turn(
-            shell("echo 2 >> .env; echo x >> big.bin; echo other > .git/HEAD"),
-            call("edit_file", path="data/rows.csv", old="1", new="9"),
-        )
+        await session.turn(shell("echo 2 >> .env; echo x >> big.bin; echo other > .git/HEAD; echo 3 >> data/rows.csv"))
         after = picture(workspace)
         report = await session.rewind()
     assert picture(workspace) == after
-    assert all(words in report for words in (".env (ignored", "big.bin (larger", "data/rows.csv (ignored"))
+    assert all(words in report for words in (".env (ignored", "big.bin (larger", "data (ignored"))
 
 
 @pytest.mark.parametrize(
@@ -148,7 +85,6 @@ async def test_what_cannot_be_restored_is_named_and_left_alone(make, workspace):
         ("mv data moved", "moved/rows.csv"),
         ("mv data/rows.csv .", "rows.csv"),
         ("mv .env a.txt", "a.txt"),
-        ("echo src >> .gitignore; echo new >> src/c.py", "src/c.py"),
     ],
 )
 async def test_an_ignored_file_survives_coming_into_view(session, workspace, command, survivor):
