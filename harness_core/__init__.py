@@ -1,13 +1,35 @@
 """The kernel of harness. Plugins and programs import from here, `harness_core.wire` and `harness_core.testing`."""
 
-from harness_core.approval import Action, Approver, Decision, Effect, Pending, Verdict
-from harness_core.config.loader import Owned, Plugin, Plugins, lazy_exports
-from harness_core.config.options import CoreSettings, Flag, Harmless, NotRemembered, PluginSettings
-from harness_core.config.settings import Config
-from harness_core.config.userdata import private_folder, read_versioned, write_private, write_versioned
-from harness_core.engine.calls import store_images
-from harness_core.engine.lifecycle import PromptInput, prompt_parts
-from harness_core.entries import (
+from harness_core.api.harness import Decisions, Harness, ResumeArguments, RunArguments, result_of
+from harness_core.api.run import Child, Run
+from harness_core.contracts.commands import Command, SlashCommand, SlashContext, SlashReply, stop_signals
+from harness_core.contracts.extensions import (
+    ApprovalPolicy,
+    CompactionStrategy,
+    ContextProvider,
+    LoopEvaluator,
+    Middleware,
+    Order,
+    StoreOpener,
+)
+from harness_core.contracts.functions import FunctionTool, ToolLike, tool
+from harness_core.contracts.hooks import hookimpl, hookspec
+from harness_core.contracts.models import (
+    Completion,
+    Discovered,
+    Failure,
+    Model,
+    ModelAdapter,
+    ModelError,
+    ModelRequest,
+    ModelSpec,
+)
+from harness_core.contracts.settings import CoreSettings, Flag, Harmless, NotRemembered, PluginSettings
+from harness_core.contracts.store import Blobs, InboxItem, Lease, SessionInfo, Store
+from harness_core.contracts.threads import in_thread
+from harness_core.contracts.tools import Call, Pause, Tool, ToolResult, Toolset
+from harness_core.data.approval import Action, Approver, Decision, Effect, Pending, Verdict
+from harness_core.data.entries import (
     Again,
     ApprovalAnswered,
     ApprovalAsked,
@@ -23,26 +45,27 @@ from harness_core.entries import (
     Notice,
     Prompt,
     Reply,
+    RunOptions,
     Stopped,
     ToolSpec,
     UnknownEntry,
     UsageReported,
 )
-from harness_core.errors import (
+from harness_core.data.errors import (
     HarnessError,
     LeaseLost,
+    NeedsProgram,
     PluginError,
     SessionBusy,
     Stop,
     StoreError,
-    ToolElsewhere,
     ToolError,
     UnknownSession,
     UsageError,
     explain,
     suggest,
 )
-from harness_core.events import (
+from harness_core.data.events import (
     Alert,
     CallNote,
     CallOutput,
@@ -55,37 +78,29 @@ from harness_core.events import (
     TextDelta,
     TextWithdrawn,
 )
-from harness_core.extensions import (
-    ApprovalPolicy,
-    Command,
-    CompactionStrategy,
-    ContextProvider,
-    LoopEvaluator,
-    Middleware,
-    SlashCommand,
-    SlashContext,
-    SlashReply,
-    StoreOpener,
-)
-from harness_core.harness import Harness, result_of
-from harness_core.hooks import hookimpl, hookspec
-from harness_core.log import Branch, Log, notice_message
-from harness_core.messages import Content, Image, Message, Part, Reasoning, Text, ToolCall, Usage, VendorBlock
-from harness_core.model import Completion, Discovered, Failure, Model, ModelAdapter, ModelError, ModelRequest, ModelSpec
-from harness_core.redact import MASK, SECRET_NAME, Redactor, without_password
-from harness_core.run import Child, Run
-from harness_core.storage.sessions import load_log, open_store
+from harness_core.data.messages import Content, Image, Message, Part, Reasoning, Text, ToolCall, Usage, VendorBlock
+from harness_core.data.records import Record
+from harness_core.data.text import printable, shorten
+from harness_core.engine.calls import store_images
+from harness_core.engine.lifecycle import PromptInput, prompt_parts
+from harness_core.engine.services import open_store
+from harness_core.engine.state import AgentConfig
+from harness_core.log.branch import Branch, notice_message
+from harness_core.log.log import Log
+from harness_core.log.masking import MASK, SECRET_NAME, Redactor, without_password
+from harness_core.log.view import View, check_pairing, estimate_tokens
+from harness_core.settings.config import Config
+from harness_core.settings.plugins import Contribution, Plugin, Plugins, lazy_exports
+from harness_core.storage.files import private_folder, read_limited, read_versioned, write_private, write_versioned
+from harness_core.storage.sessions import load_log
 from harness_core.storage.sqlite import SQLiteStore
-from harness_core.storage.store import Blobs, Lease, Mail, Record, SessionInfo, Store
-from harness_core.terminal import printable, shorten
-from harness_core.tools import Call, Pause, Tool, ToolResult, Toolset, in_thread, tool
-from harness_core.view import View, check_pairing, estimate_tokens
 
 __all__ = [
     "MASK",
     "SECRET_NAME",
     "Action",
     "Again",
+    "AgentConfig",
     "Alert",
     "ApprovalAnswered",
     "ApprovalAsked",
@@ -113,23 +128,26 @@ __all__ = [
     "Configured",
     "Content",
     "ContextProvider",
+    "Contribution",
     "CoreSettings",
     "Decision",
+    "Decisions",
     "Discovered",
     "Effect",
     "Entry",
     "Event",
     "Failure",
     "Flag",
+    "FunctionTool",
     "Harmless",
     "Harness",
     "HarnessError",
     "Image",
+    "InboxItem",
     "Lease",
     "LeaseLost",
     "Log",
     "LoopEvaluator",
-    "Mail",
     "Message",
     "Middleware",
     "Model",
@@ -137,9 +155,10 @@ __all__ = [
     "ModelError",
     "ModelRequest",
     "ModelSpec",
+    "NeedsProgram",
     "NotRemembered",
     "Notice",
-    "Owned",
+    "Order",
     "Part",
     "Pause",
     "Pending",
@@ -155,8 +174,11 @@ __all__ = [
     "Redactor",
     "Reply",
     "Result",
+    "ResumeArguments",
     "Run",
+    "RunArguments",
     "RunFinished",
+    "RunOptions",
     "SQLiteStore",
     "SessionBusy",
     "SessionInfo",
@@ -173,8 +195,8 @@ __all__ = [
     "TextWithdrawn",
     "Tool",
     "ToolCall",
-    "ToolElsewhere",
     "ToolError",
+    "ToolLike",
     "ToolResult",
     "ToolSpec",
     "Toolset",
@@ -199,9 +221,11 @@ __all__ = [
     "printable",
     "private_folder",
     "prompt_parts",
+    "read_limited",
     "read_versioned",
     "result_of",
     "shorten",
+    "stop_signals",
     "store_images",
     "suggest",
     "tool",

@@ -10,12 +10,13 @@ import types
 from argparse import ArgumentParser
 from pathlib import Path
 
+import api_reference
 import pytest
 import settings_reference
 
 import harness_core
-from harness_core import hooks
 from harness_core.command import main
+from harness_core.contracts import hooks
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -92,9 +93,10 @@ def test_an_example_command_is_understood(words, harness_home, monkeypatch):
         main(words)
 
 
-def test_every_public_function_is_in_the_manual():
-    functions = [name for name in harness_core.__all__ if name.islower()]
-    assert [name for name in functions if not re.search(rf"\b{name}\b", GUIDE.read_text())] == []
+def test_the_api_reference_is_current_and_has_every_public_name():
+    page = api_reference.PAGE.read_text()
+    assert page == api_reference.generated(), "run tests/support/api_reference.py"
+    assert [name for name in harness_core.__all__ if f"### {name}\n" not in page] == []
 
 
 def test_the_settings_reference_is_current():

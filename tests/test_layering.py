@@ -4,6 +4,7 @@ import ast
 import re
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,9 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PLUGINS = sorted(path.parent for path in ROOT.glob("*/*/pyproject.toml") if path.parts[-3] in ("plugins", "contrib"))
 PUBLIC = {"harness_core", "harness_core.wire", "harness_core.testing"}
-KERNEL = "*.py", "config/*.py", "engine/*.py", "storage/*.py"
+LAYERS = ["data", "log", "contracts", "storage", "settings", "engine", "api", "command"]
+TOOLKITS = ["wire", "testing"]
+FACES = {"harness_core.api.run", "harness_core.api.harness"}
 
 
 def nodes(package, pattern="**/*.py"):
@@ -28,16 +31,58 @@ def imports(package, pattern="**/*.py"):
     return found
 
 
-def test_the_kernel_imports_only_its_few_dependencies():
-    def libraries(pattern):
-        return {name.partition(".")[0] for name in imports(ROOT / "harness_core", pattern)} - sys.stdlib_module_names
+def import_graph(package):
+    """What each module imports of its own package: inside functions and for type checking too."""
+    names = {path: ".".join(path.relative_to(package.parent).with_suffix("").parts) for path in package.rglob("*.py")}
+    modules = {name.removesuffix(".__init__"): path for path, name in names.items()}
+    graph = {module: set() for module in modules}
+    for module, path in modules.items():
+        tree = ast.parse(path.read_text())
+        for_types = [n for block in tree.body if ast.unparse(block).startswith("if TYPE_CHECKING") for n in block.body]
+        # What plugins implement, and what they are given, may name `Run` and `Harness` in annotations.
+        is_contract = module.startswith("harness_core.contracts.") or module == "harness_core.api.run"
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import):
+                graph[module] |= {alias.name for alias in node.names} & modules.keys()
+            elif is_contract and node in for_types and node.module in FACES:
+                continue
+            elif isinstance(node, ast.ImportFrom) and node.module in modules:
+                submodules = [f"{node.module}.{alias.name}" for alias in node.names]
+                graph[module] |= {name if name in modules else node.module for name in submodules}
+    return graph
 
-    kernel = {"harness_core", "platformdirs", "pluggy", "pydantic", "pydantic_core"}
-    assert set().union(*map(libraries, KERNEL)) == kernel
-    assert libraries("wire/*.py") - kernel == {"genai_prices", "httpx2", "PIL"}
-    assert libraries("testing/*.py") - kernel == {"pytest"}
-    for pattern in KERNEL:
-        assert not [name for name in imports(ROOT / "harness_core", pattern) if re.search(r"\.(wire|testing)", name)]
+
+def test_the_kernels_imports_point_down_its_layers():
+    order = [*LAYERS, *TOOLKITS]
+    assert {path.name for path in (ROOT / "harness_core").glob("*.py")} == {"__init__.py", "__main__.py"}
+    for module, imported in import_graph(ROOT / "harness_core").items():
+        if (layer := [*module.split("."), ""][1]) not in ("", "__main__"):
+            upwards = [name for name in imported if order.index(name.split(".")[1]) > order.index(layer)]
+            assert upwards == [], module
+
+
+@pytest.mark.parametrize("package", [ROOT / "harness_core"], ids=lambda p: p.name)
+def test_a_package_has_no_import_cycle(package):
+    TopologicalSorter(import_graph(package)).prepare()  # Which raises, and names the cycle.
+
+
+def test_the_kernel_imports_only_its_few_dependencies():
+    def libraries(layer):
+        names = imports(ROOT / "harness_core" / layer)
+        return {name.partition(".")[0] for name in names} - sys.stdlib_module_names
+
+    kernel = {
+        "harness_core",
+        "importlib_metadata",
+        "platformdirs",
+        "pluggy",
+        "pydantic",
+        "pydantic_core",
+        "typing_extensions",
+    }
+    assert set().union(*map(libraries, LAYERS)) == kernel
+    assert libraries("wire") - kernel == {"genai_prices", "httpx2", "PIL"}
+    assert libraries("testing") - kernel == {"pytest"}
 
 
 @pytest.mark.parametrize("folder", PLUGINS, ids=lambda folder: folder.name)
@@ -52,5 +97,4 @@ def test_a_plugin_uses_only_the_public_surface_and_what_it_declares(folder):
     assert {name for name in used if name.startswith("harness_core")} <= PUBLIC
     for node in nodes(package):
         if isinstance(node, ast.Attribute):
-            assert node.attr != "inner", ast.unparse(node)
             assert not re.search(r"(run|harness|root|parent)\._\w+$", ast.unparse(node))

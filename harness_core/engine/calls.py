@@ -5,37 +5,35 @@ import secrets
 from contextvars import ContextVar
 from dataclasses import replace
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic_core import to_json, to_jsonable_python
 
-from harness_core.approval import Pending
-from harness_core.engine.assembly import nest
-from harness_core.engine.gate import Refusal, ask, await_decision, take_decisions, vet
-from harness_core.entries import ApprovalAsked, CallFinished, CallMade, CallStarted, Reply, Status, Stopped
-from harness_core.errors import Stop, StoreError, ToolError, explain
-from harness_core.log import CallState
-from harness_core.messages import Content, Image, Text
-from harness_core.storage.store import Blobs
-from harness_core.tools import Call, Pause, ToolResult
-
-if TYPE_CHECKING:
-    from harness_core.run import Run
+from harness_core.contracts.store import Blobs
+from harness_core.contracts.tools import Call, Pause, ToolResult
+from harness_core.data.approval import Pending
+from harness_core.data.entries import ApprovalAsked, CallFinished, CallMade, CallStarted, Reply, Status, Stopped
+from harness_core.data.errors import Stop, StoreError, ToolError, explain
+from harness_core.data.messages import Content, Image, Text
+from harness_core.engine.approval import Refusal, ask, await_decision, check_call, take_decisions
+from harness_core.engine.extensions import nest
+from harness_core.engine.state import RunState
+from harness_core.log.branch import CallState
 
 UNKNOWN = "Outcome unknown: {why}. It may have taken effect, in part or whole. Check before you repeat it."
 current_call: ContextVar[Call | None] = ContextVar("current_call", default=None)
 
 
-async def run_batch(run: "Run") -> None:
+async def run_calls(run: RunState) -> None:
     """Settle the calls of the last reply in order, or stop for approval."""
     take_decisions(run)
     if len(run.log.branch.batch) > 1:
         await _judge_ahead(run)
     while batch := run.log.branch.batch:
-        await run.inner.caught_up()
+        await run.checkpoint()
         ready: list[Call] = []
         for state in (state for state in batch if not state.result):
-            outcome = await vet(run, state)
+            outcome = await check_call(run, state)
             only_reads = isinstance(outcome, Call) and outcome.action.effect == "read"
             if ready and not only_reads:
                 break
@@ -50,17 +48,17 @@ async def run_batch(run: "Run") -> None:
             await _execute(run, ready)
 
 
-async def _judge_ahead(run: "Run") -> None:
+async def _judge_ahead(run: RunState) -> None:
     """Log every denial and question of a batch, so that none depends on the order of the calls."""
     for state in run.log.branch.batch:
-        outcome = None if state.result else await vet(run, state)
+        outcome = None if state.result else await check_call(run, state)
         if isinstance(outcome, Pending):
             ask(run, state, outcome)
         elif isinstance(outcome, Refusal) and outcome.status != "error":  # An earlier call may cure an error.
             refuse(run, state, outcome.status, outcome.text)
 
 
-async def _turn_away(run: "Run", state: CallState, outcome: Pending | Refusal) -> bool:
+async def _turn_away(run: RunState, state: CallState, outcome: Pending | Refusal) -> bool:
     """False if the call is left waiting for the user."""
     if isinstance(outcome, Refusal):
         refuse(run, state, outcome.status, outcome.text)
@@ -69,12 +67,13 @@ async def _turn_away(run: "Run", state: CallState, outcome: Pending | Refusal) -
     return await await_decision(run, state)
 
 
-def refuse(run: "Run", state: CallState | Call, status: Status, text: str) -> None:
+def refuse(run: RunState, state: CallState | Call, status: Status, text: str) -> None:
+    """Give a call its result without running it."""
     name = state.tool if isinstance(state.tool, str) else state.tool.name
-    run.append(CallFinished(state.id, name, status, [Text(text[: run.harness.config.core.max_result_chars])]))
+    run.append(CallFinished(state.id, name, status, [Text(run.mask(text)[: run.core.max_result_chars])]))
 
 
-def close_calls(run: "Run", why: str, *, started_only: bool = False, deny_waiting: bool = False) -> None:
+def close_calls(run: RunState, why: str, *, started_only: bool = False, deny_waiting: bool = False) -> None:
     """Answer open calls without running them. With `started_only`, only those that may not run again."""
     for state in run.log.branch.open_calls:
         if state.started and not state.started.repeatable:
@@ -89,12 +88,12 @@ def close_calls(run: "Run", why: str, *, started_only: bool = False, deny_waitin
             refuse(run, state, "not_run", f"Not run: {why} before this call started.")
 
 
-async def _execute(run: "Run", calls: list[Call]) -> None:
-    run.inner.raise_if_stopping()
+async def _execute(run: RunState, calls: list[Call]) -> None:
+    run.raise_if_stopping()
     for call in calls:
         run.append(CallStarted(call.id, call.tool.name, call.action, call.repeatable))
     try:
-        await run.commit(sync=calls[0].action.effect != "read")
+        await run.journal.commit(sync=calls[0].action.effect != "read")
     except BaseException:
         for call in calls:
             refuse(run, call, "not_run", "Not run: the run stopped before this call started.")
@@ -106,7 +105,7 @@ async def _execute(run: "Run", calls: list[Call]) -> None:
             raise failure
 
 
-async def _enter(run: "Run", call: Call) -> None:
+async def _enter(run: RunState, call: Call) -> None:
     entered = False
 
     async def once() -> ToolResult | Pause:
@@ -118,7 +117,7 @@ async def _enter(run: "Run", call: Call) -> None:
 
     token = current_call.set(call)
     try:
-        result = await nest(run.inner.assembly.around_tool, once, run, call)()
+        result = await nest(run.extensions.around_tool, once, run.public, call)()
         if isinstance(result, Pause):
             question = Pending(call.id, "question", run.session, call.tool.name, call.arguments, call.action)
             run.append(ApprovalAsked(replace(question, reason=result.question, choices=result.choices)))
@@ -127,19 +126,15 @@ async def _enter(run: "Run", call: Call) -> None:
     except StoreError:
         raise
     except Exception as error:
-        refuse(
-            run,
-            call,
-            "error",
-            f"The tool {'ran, but its result was lost' if entered else 'did not run'}. " + explain(error),
-        )
+        outcome = "ran, but its result was lost" if entered else "did not run"
+        refuse(run, call, "error", f"The tool {outcome}. {explain(error)}")
     finally:
         current_call.reset(token)
-    await run.commit()
+    await run.journal.commit()
 
 
-async def _invoke(run: "Run", call: Call) -> ToolResult | Pause:
-    limit = call.tool.timeout or run.harness.config.core.tool_timeout
+async def _invoke(run: RunState, call: Call) -> ToolResult | Pause:
+    limit = call.tool.timeout or run.core.tool_timeout
     timeout = asyncio.timeout(None if limit == float("inf") else limit)
     try:
         async with timeout:
@@ -156,12 +151,12 @@ async def _invoke(run: "Run", call: Call) -> ToolResult | Pause:
     return result if isinstance(result, ToolResult | Pause) else ToolResult(result)
 
 
-async def _finished(run: "Run", call: Call, result: ToolResult) -> CallFinished:
-    parts, limit, blob = result.parts(), run.harness.config.core.max_result_chars, ""
+async def _finished(run: RunState, call: Call, result: ToolResult) -> CallFinished:
+    parts, limit, blob = result.parts(), run.core.max_result_chars, ""
     text = "\n".join([part.text for part in parts if isinstance(part, Text)])
     images = await store_images(run.blobs, [part for part in parts if isinstance(part, Image)])
     if len(text) > limit:
-        text = await asyncio.to_thread(run.harness.redactor.text, text)
+        text = await asyncio.to_thread(run.mask, text)
         blob, keep = await run.blobs.put(text.encode()), limit // 2 - 100
         note = f"[Cut: {len(text) - 2 * keep:,} of the {len(text):,} characters of result {call.id}. Ask for less.]"
         text = f"{text[:keep]}\n{note}\n{text[-keep:]}"
@@ -171,22 +166,23 @@ async def _finished(run: "Run", call: Call, result: ToolResult) -> CallFinished:
 
 
 async def store_images(blobs: Blobs, parts: list[Content]) -> list[Content]:
+    """The parts with each image's data kept as a blob, so that the log holds only its hash."""
     return [replace(p, blob=await blobs.put(p.data)) if isinstance(p, Image) and p.data else p for p in parts]
 
 
-async def call_tool(run: "Run", name: str, arguments: dict[str, Any]) -> CallFinished:
+async def call_tool(run: RunState, name: str, arguments: dict[str, Any]) -> CallFinished:
     """A plugin's call. Its id follows from where it is made, so that a resumed run finds it again."""
-    outer = call if (call := current_call.get()) and call.run is run else None
+    outer = call if (call := current_call.get()) and call.run is run.public else None
     place = sha256(to_json([outer.id if outer else _place(run), name, arguments])).hexdigest()
-    made = outer.made if outer else run.inner.made
+    made = outer.made if outer else run.calls_made
     made[place] += 1
     call_id = sha256(f"{place}{made[place]}".encode()).hexdigest()[:16]
     if call_id not in run.log.branch.calls:
         run.append(CallMade(call_id, name, to_jsonable_python(arguments)))
-    state = run.log.branch.calls[call_id]
+    state, run.unmasked[call_id] = run.log.branch.calls[call_id], to_jsonable_python(arguments)
     take_decisions(run)
     while not state.result:
-        outcome = await vet(run, state)
+        outcome = await check_call(run, state)
         if isinstance(outcome, Call):
             await _execute(run, [outcome])
         elif not await _turn_away(run, state, outcome):
@@ -194,13 +190,14 @@ async def call_tool(run: "Run", name: str, arguments: dict[str, Any]) -> CallFin
                 raise Stop("needs_approval")
             # To wait, the outer tool would have to be entered twice.
             refuse(run, state, "not_run", f"Not run: it needs the user's approval. Call {name} directly to ask.")
+    del run.unmasked[call_id]
     return state.result
 
 
-def _place(run: "Run") -> object:
+def _place(run: RunState) -> object:
     """The last reply, as long as the run has since stopped for nothing but approval."""
-    reply = run.last(Reply)
-    if not reply or run.held:
+    reply = run.log.last(Reply)
+    if not reply or not run.task:
         return secrets.token_hex(8)
-    stops = (stop.id for stop in reversed(run.entries(Stopped)) if stop.reason != "needs_approval")
+    stops = (stop.id for stop in reversed(run.log.entries(Stopped)) if stop.reason != "needs_approval")
     return run.session, reply.time, next(stops, 0)

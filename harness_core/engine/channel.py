@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 
-from harness_core.events import Event
+from harness_core.data.events import Event
 
 
 class Channel:
@@ -16,12 +16,14 @@ class Channel:
         self._read = asyncio.Event()
 
     def send(self, event: Event) -> None:
+        """Queue an event for the reader."""
         if not self.events:
             self._sent.set()
             self._read.clear()
         self.events.append(event)
 
     def close(self) -> None:
+        """No more events will be sent, or read."""
         self.closed = True
         self._sent.set()
         self._read.set()
@@ -35,5 +37,6 @@ class Channel:
         return bool(self.events)
 
     async def caught_up(self) -> None:
+        """For the run: wait until the reader has dealt with every event."""
         if not self.closed:
             await self._read.wait()

@@ -1,104 +1,96 @@
 """What the model is told beside the conversation: the system text, the tools, and notices of state."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
-
 from pydantic_core import to_json
 
-from harness_core.config.loader import Owned
-from harness_core.engine.assembly import by_name, spec_of
-from harness_core.entries import Briefed, Notice, ToolSpec
-from harness_core.log import inert
-from harness_core.output import output_instructions
-from harness_core.tools import Tool, Toolset
-from harness_core.view import TokenCounter
-
-if TYPE_CHECKING:
-    from harness_core.run import Run
-
-
-@dataclass
-class Briefing:
-    """The fixed start of every request."""
-
-    sections: dict[str, str] = field(default_factory=dict)
-    tools: list[Owned] = field(default_factory=list)
-    named: dict[str, Owned] = field(default_factory=dict)
-    system: str = ""
-    specs: list[ToolSpec] = field(default_factory=list)
-    tokens: int = 0
+from harness_core.contracts.tools import Tool
+from harness_core.data.entries import Briefed, Notice, ToolSpec
+from harness_core.data.errors import PluginError, explain, suggest
+from harness_core.engine.extensions import by_name, spec_of, without
+from harness_core.engine.services import Prefix
+from harness_core.engine.state import RunState
+from harness_core.log.branch import escape_notice
+from harness_core.log.view import TokenCounter
+from harness_core.settings.plugins import Contribution
 
 
-def briefing_tokens(system: str, specs: list[ToolSpec], count: TokenCounter) -> int:
+async def update_tools(run: RunState) -> None:
+    """Ask the toolsets what they offer and what they hide now."""
+    offered: list[Contribution] = []
+    hidden: set[str] = set()
+    for source in run.extensions.tools + run.agent.tools:
+        if isinstance(source.item, Tool):
+            offered.append(source)
+            continue
+        with run.isolating(source.owner):
+            hidden.update(await source.item.hides(run.public))
+            offered += [Contribution(source.owner, tool) for tool in await source.item.tools(run.public)]
+    only = run.agent.only_tools
+    if (offered, hidden, only) != run.tools_made_from:
+        names = {each.item.name for each in offered}
+        for unknown in sorted(set(run.core.hide_tools) - names):
+            if hint := suggest(unknown, names, cutoff=0.8):
+                run.alert(f"There is no tool {unknown!r} to hide.{hint}")
+        wanted = (names if only is None else only) - hidden
+        kept = [each for each in without(run.core.hide_tools, offered) if each.item.name in wanted]
+        run.tools, run.tools_made_from = by_name(kept), (offered, hidden, only)
+
+
+async def load_instructions(run: RunState) -> dict[str, str]:
+    """The sections of the system text. They are asked for once a run, and none may be missing."""
+    if run.instructions is None:
+        sections = {"harness": run.core.harness_instructions, "agent": run.agent.instructions}
+        for owner, provide in run.extensions.instructions:
+            try:
+                sections[owner] = "\n\n".join(filter(None, [sections.get(owner), await provide(run.public)]))
+            except Exception as error:
+                raise PluginError(f"Plugin {owner!r} could not give its instructions: {explain(error)}") from error
+        run.instructions = {owner: run.mask(text) for owner, text in sections.items() if text}
+    return run.instructions
+
+
+async def update_prefix(run: RunState) -> None:
+    """Bring `run.prefix` up to date. It stays the same object while nothing changes, for adapters to cache by."""
+    await update_tools(run)
+    services, sections = run.services, await load_instructions(run)
+    made_from = sections, list(run.tools.values())
+    if made_from == run.prefix.made_from:
+        return
+    if made_from != services.last_prefix.made_from:
+        specs = run.redactor.entry(Briefed({}, [spec_of(*each) for each in run.tools.values()]))[0].tools
+        system = "\n\n".join(sections.values())
+        services.last_prefix = Prefix(
+            sections, specs, system, prefix_tokens(system, specs, services.count_tokens), made_from
+        )
+    run.prefix = services.last_prefix
+
+
+def prefix_tokens(system: str, specs: list[ToolSpec], count: TokenCounter) -> int:
+    """What some system text and tools add to every request."""
     return count(system + "".join(to_json(spec).decode() for spec in specs))
 
 
-async def _instructions(run: "Run") -> dict[str, str]:
-    agent = run.agent
-    sections = {"harness": run.harness.config.core.harness_instructions, "agent": agent.instructions}
-    for owner, provide in run.inner.assembly.instructions:
-        with run.inner.isolating(owner):
-            sections[owner] = "\n\n".join(filter(None, [sections.get(owner), await provide(run)]))
-    if agent.output is not None:
-        sections["output"] = output_instructions(agent.output)
-    return {owner: text for owner, text in sections.items() if text}
+def log_prefix(run: RunState) -> None:
+    """Log the system text and the tools, if they are not what the log last said."""
+    if run.logged_prefix is not run.prefix:
+        last, run.logged_prefix = run.log.last(Briefed), run.prefix
+        if not last or (last.instructions, last.tools) != (run.prefix.sections, run.prefix.specs):
+            run.append(Briefed(run.prefix.sections, run.prefix.specs))
 
 
-async def _offers(run: "Run") -> list[list[Tool]]:
-    """What each toolset has now."""
-    offers: list[list[Tool]] = []
-    for owner, toolset in run.inner.toolsets:
-        offers.append([])
-        with run.inner.isolating(owner):
-            offers[-1] += await toolset.tools(run)
-    return offers
-
-
-def _tools(run: "Run", offers: list[list[Tool]]) -> list[Owned]:
-    tools: list[Owned] = []
-    following, allowed = iter(offers), run.agent.only_tools
-    for owned in run.inner.tools:
-        tools += [Owned(owned.owner, tool) for tool in next(following)] if isinstance(owned.item, Toolset) else [owned]
-    return tools if allowed is None else [owned for owned in tools if owned.item.name in allowed]
-
-
-async def brief(run: "Run") -> None:
-    """Bring `run.inner.briefing` up to date. The instructions are asked for once a run."""
-    harness, offers = run.harness, await _offers(run)
-    if offers == run.inner.offers:
-        return
-    sections = await _instructions(run) if run.inner.offers is None else run.inner.briefing.sections
-    tools = _tools(run, offers)
-    # Most runs of a harness share one, and an adapter then finds its encoded tools by identity.
-    if (sections, tools) != (harness.inner.last_briefing.sections, harness.inner.last_briefing.tools):
-        clean, _ = harness.redactor.entry(Briefed(sections, [spec_of(*owned) for owned in tools]))
-        system = "\n\n".join(clean.instructions.values())
-        tokens = briefing_tokens(system, clean.tools, harness.count_tokens)
-        harness.inner.last_briefing = Briefing(clean.instructions, tools, by_name(tools), system, clean.tools, tokens)
-    run.inner.briefing, run.inner.offers = harness.inner.last_briefing, offers
-
-
-def log_briefing(run: "Run") -> None:
-    briefing = run.inner.briefing
-    if run.inner.logged_briefing is not briefing:
-        last, run.inner.logged_briefing = run.last(Briefed), briefing
-        if not last or (last.instructions, last.tools) != (briefing.sections, briefing.specs):
-            run.append(Briefed(briefing.sections, briefing.specs))
-
-
-async def restate(run: "Run") -> None:
+async def update_notices(run: RunState) -> None:
     """Append a notice for each topic that has changed, or that compaction took out of view."""
-    for owner, provide in run.inner.assembly.notices:
-        with run.inner.isolating(owner):
-            if not (state := await provide(run)):
-                continue
+    for owner, provide in run.extensions.notices:
+        with run.isolating(owner):
+            state = await provide(run.public) or {}
             for key, text in [("", state)] if isinstance(state, str) else state.items():
-                topic, known = f"{owner}:{key}", run.log.branch.topics
-                if text and text != known.get(topic) and inert(run.harness.redactor.text(text)) != known.get(topic):
+                topic = f"{owner}:{key}"
+                in_view = run.log.branch.topics.get(topic)
+                if text and text != in_view and escape_notice(run.redactor.text(text)) != in_view:
                     run.append(Notice(text, owner, topic))
 
 
-async def load_images(run: "Run") -> None:
+async def load_images(run: RunState) -> None:
+    """Fetch the data of the images in view, of which the log holds only the hashes."""
     images = run.log.branch.images
     while images:
         if not images[-1].data:

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterable, Mapping
 
-from harness_core.approval import Decision, Pending, as_decision
-from harness_core.engine.journal import open_mail, read_log
-from harness_core.entries import ApprovalAnswered, ChildStarted, Entry
-from harness_core.errors import UsageError
-from harness_core.log import Log
-from harness_core.redact import Redactor
-from harness_core.storage.store import Store
+from harness_core.contracts.store import Store
+from harness_core.data.approval import Decision, Pending, as_decision
+from harness_core.data.entries import ApprovalAnswered, ChildStarted, Entry
+from harness_core.data.errors import UsageError
+from harness_core.engine.journal import read_item
+from harness_core.log.log import Log
+from harness_core.log.masking import Redactor
+from harness_core.storage.sessions import read_log
 
 Approvals = Iterable[str] | Mapping[str, Decision]
 Denials = Iterable[str] | Mapping[str, str]
 
 
-def collect_decisions(approve: Approvals, deny: Denials, answers: Mapping[str, str] | None) -> dict[str, Decision]:
+def collect_decisions(
+    approve: Approvals = (), deny: Denials = (), answers: Mapping[str, str] | None = None
+) -> dict[str, Decision]:
+    """The arguments of `resume` and `decide`, as one decision for each call."""
     approve, deny = ([ids] if isinstance(ids, str) else ids for ids in (approve, deny))
     pairs = [(call, approve[call] if isinstance(approve, Mapping) else Decision(True)) for call in approve]
     pairs += [(call, Decision(False, deny[call] or "" if isinstance(deny, Mapping) else "")) for call in deny]
@@ -35,8 +39,8 @@ async def pending_in(store: Store, log: Log) -> list[Pending]:
     """What waits for the user in a session and its descendants, less what has an answer on its way."""
     pending = log.pending
     if pending:
-        mail = [open_mail(log.session, m) for m in await store.inbox(log.session) if m.kind == ApprovalAnswered.kind]
-        answered = {(m.request.id, m.request.kind) for m in mail if isinstance(m, ApprovalAnswered)}
+        inbox = [read_item(log.session, m) for m in await store.inbox(log.session) if m.kind == ApprovalAnswered.kind]
+        answered = {(m.request.id, m.request.kind) for m in inbox if isinstance(m, ApprovalAnswered)}
         pending = [request for request in pending if (request.id, request.kind) not in answered]
     if children := log.entries(ChildStarted):
         done = {info.id for info in await store.sessions(parent=log.session) if info.stop == "done"}

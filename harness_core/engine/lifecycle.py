@@ -1,34 +1,43 @@
 """A run from taking its session's lease to giving it up, however it ends."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any
 
-from harness_core.approval import Decision
-from harness_core.config.setup import check_guards, describe_setup
-from harness_core.engine.assembly import nest
+from harness_core.contracts.output import StructuredOutput
+from harness_core.contracts.store import SessionInfo
+from harness_core.data.approval import Decision
+from harness_core.data.entries import Prompt, Stopped
+from harness_core.data.errors import (
+    HarnessError,
+    PluginError,
+    SessionBusy,
+    Stop,
+    StoreError,
+    UsageError,
+    explain,
+)
+from harness_core.data.events import Result, RunFinished
+from harness_core.data.messages import Content, Image, Text, text_of
+from harness_core.data.text import shorten
+from harness_core.engine.approval import take_decisions
 from harness_core.engine.calls import close_calls, store_images
-from harness_core.engine.context import brief
+from harness_core.engine.context import update_tools
 from harness_core.engine.decisions import decide, pending_in
-from harness_core.engine.gate import take_decisions
+from harness_core.engine.extensions import nest
 from harness_core.engine.loop import take_steering, work
-from harness_core.entries import Briefed, Configured, Prompt, Stopped
-from harness_core.errors import HarnessError, SessionBusy, Stop, StoreError, ToolElsewhere, UsageError, explain
-from harness_core.events import Alert, Result, RunFinished
-from harness_core.messages import Content, Image, Text, text_of
-from harness_core.storage.store import SessionInfo
-from harness_core.terminal import shorten
+from harness_core.engine.options import log_options, recall_options
+from harness_core.engine.services import Given
+from harness_core.engine.setup import check_guards, check_tools, log_setup
+from harness_core.engine.state import RunState, logger
 
-if TYPE_CHECKING:
-    from harness_core.run import Run
-
-logger = logging.getLogger("harness")
 PromptInput = str | Sequence[str | Text | Image]
+"""A prompt: text, or a list of text and images."""
 
 
 def prompt_parts(prompt: PromptInput) -> list[Content]:
+    """A prompt as the parts that are logged. Raises `UsageError` if it is empty."""
     items = [prompt] if isinstance(prompt, str | Image) else prompt
     parts = [Text(item) if isinstance(item, str) else item for item in items]
     if not all(isinstance(part, Text | Image) for part in parts):
@@ -45,29 +54,40 @@ class Start:
     prompt: list[Content] | None = None
     decisions: Mapping[str, Decision] = field(default_factory=dict)
     expect: int | None = None
+    given: Given = field(default_factory=Given)
 
 
-async def take_session(run: "Run", *, create: bool, title: str = "") -> None:
-    harness = run.harness
-    parent = run.parent.session if run.parent else ""
-    title = shorten(harness.redactor.text(title[:1000]))
-    info = SessionInfo(run.session, parent, harness.redactor.text(str(run.workspace)), title)
-    await run.inner.journal.open(harness.store, info, create=create, known=harness.inner.take_log(run.session))
-    run.inner.journal.on_cancel = lambda: run.stop("cancelled", now=True)
+async def take_session(run: RunState, *, create: bool, title: str = "") -> None:
+    """Take the lease and read the log."""
+    config, parent = run.services.config, run.parent.session if run.parent else ""
+    workspace = run.redactor.text(str(config.workspace)) if config.has_workspace else ""
+    info = SessionInfo(run.session, parent, workspace, shorten(run.redactor.text(title[:1000])))
+    await run.journal.open(run.services.store, info, create=create, known=run.services.take_log(run.session))
+    run.log = run.journal.log
+    run.journal.on_cancel = lambda: run.stop("cancelled", now=True)
 
 
-async def release_session(run: "Run", stop: str | None) -> None:
+async def connect_model(run: RunState, given: Given) -> None:
+    """Take up what the run was given, and connect its model."""
+    run.agent.model = given.model or run.agent.model
+    run.agent.output = run.agent.output if given.output is None else given.output
+    run.model = await run.services.models.connect(run.agent.model)
+
+
+async def release_session(run: RunState, stop: str | None) -> None:
+    """Commit, and give the lease up."""
     try:
-        await run.commit()
-        run.harness.inner.keep_log(run.log)
+        await run.journal.commit()
+        run.services.keep_log(run.log)
     finally:
-        await run.inner.journal.lease.release(stop)
+        await run.journal.lease.release(stop)
 
 
-async def drive(run: "Run", start: Start) -> Result:
+async def drive(run: RunState, start: Start) -> Result[Any]:
     """What keeps a run from starting is raised. Once it has started, it ends with a result."""
     try:
-        run.model = await run.harness.models.connect(run.agent.model)
+        if start.prompt is not None:  # First, so that a wrong name leaves no empty session behind.
+            await connect_model(run, start.given)
         await take_session(run, create=start.prompt is not None, title=text_of(start.prompt or []))
         after = len(run.log.all)
         try:
@@ -76,55 +96,44 @@ async def drive(run: "Run", start: Start) -> Result:
             await release_session(run, None)
             raise
     finally:
-        run.inner.begun.set()
-    wrapped = nest(run.inner.assembly.around_run, lambda: _outcome(run, lambda: work(run)), run)
+        run.begun.set()
+    wrapped = nest(run.extensions.around_run, lambda: _outcome(run, lambda: work(run)), run.public)
     return await _end(run, await _outcome(run, wrapped), after)
 
 
-async def _begin(run: "Run", start: Start) -> None:
-    harness = run.harness
+async def _begin(run: RunState, start: Start) -> None:
     if start.expect not in (None, len(run.log.all)):
         raise SessionBusy(f"Session {run.session!r} has changed since it was read.")
-    owner = run.inner.journal.lease.info.parent
+    owner = run.journal.lease.info.parent
     if owner != (run.parent.session if run.parent else ""):
         raise UsageError(f"Session {run.session!r} runs only under its parent, {owner!r}. Carry that one on.")
     check_guards(run)
-    while harness.config.warnings:
-        warning = harness.config.warnings.pop(0)
-        logger.warning(warning)
-        run.emit(Alert(warning))
-    await decide(harness.store, harness.redactor, run.log, start.decisions)
+    if start.prompt is None:
+        start.given = start.given if run.parent else recall_options(run, start.given)
+        await connect_model(run, start.given)
+    while run.services.config.warnings:
+        run.alert(run.services.config.warnings.pop(0))
+    await decide(run.services.store, run.redactor, run.log, start.decisions)
     take_decisions(run)
     close_calls(run, "the process ended", started_only=True)
     if start.prompt is not None:
         close_calls(run, "the user sent a new prompt", deny_waiting=True)
-    await brief(run)
-    _check_tools_are_here(run)
-    setup, last = describe_setup(run), run.last(Configured)
-    if not last or setup != Configured(**{name: getattr(last, name) for name in Configured.__match_args__}):
-        run.append(setup)
+    await update_tools(run)
+    check_tools(run)
+    log_setup(run)
+    if not run.parent:  # A child gets its options from its parent each time.
+        log_options(run, start.given)
     if start.prompt is not None:
         parts = await store_images(run.blobs, start.prompt)
         take_steering(run)
         run.append(Prompt(parts))
-    elif (stopped := run.last(Stopped)) and stopped.reason == "max_steps" and not run.log.branch.steps:
+    elif (stopped := run.log.last(Stopped)) and stopped.reason == "max_steps" and not run.log.branch.steps:
         run.notice("The user has granted more steps. Carry on with the task.")
-    await run.commit()
+    await run.journal.commit()
 
 
-def _check_tools_are_here(run: "Run") -> None:
-    briefed = run.last(Briefed)
-    absent = {tool.name for tool in briefed.tools if not tool.owner} - run.tools.keys() if briefed else set()
-    for call in run.log.branch.open_calls:
-        if call.tool in absent:
-            raise ToolElsewhere(
-                f"The tool {call.tool!r} exists only in the program that started session {run.session!r}. "
-                "Any decision is recorded; resume the session from that program."
-            )
-
-
-async def _outcome(run: "Run", action: Callable[[], Awaitable[Stopped]]) -> Stopped:
-    run.inner.interruptible = True
+async def _outcome(run: RunState, action: Callable[[], Awaitable[Stopped]]) -> Stopped:
+    run.interruptible = True
     try:
         return await action()
     except Stop as stop:
@@ -133,29 +142,30 @@ async def _outcome(run: "Run", action: Callable[[], Awaitable[Stopped]]) -> Stop
         cause = next((error for error in group.exceptions if isinstance(error, Stop)), None)
         return Stopped(cause.reason, cause.detail) if cause else Stopped("error", explain(group.exceptions[0]))
     except asyncio.CancelledError:
-        if run.inner.task:
-            run.inner.task.uncancel()
+        if run.task:
+            run.task.uncancel()
         return run.stopping or Stopped("cancelled")
     except Exception as error:
-        if not isinstance(error, HarnessError):
-            logger.debug("The run failed", exc_info=True)
+        if not isinstance(error, HarnessError) or isinstance(error, PluginError):
+            logger.error("Session %s failed", run.session, exc_info=True)
         return Stopped("error", explain(error))
     finally:
-        run.inner.interruptible = False
+        run.interruptible = False
 
 
-async def _end(run: "Run", stopped: Stopped, after: int) -> Result:
+async def _end(run: RunState, stopped: Stopped, after: int) -> Result[Any]:
     for child in run.children:
         child.stop(stopped.reason if stopped.reason != "done" else "cancelled", now=stopped.reason == "cancelled")
-    await asyncio.gather(*(task for child in run.children if (task := child.inner.task)), return_exceptions=True)
+    await asyncio.gather(*(task for child in run.children if (task := child.task)), return_exceptions=True)
     cancelled = stopped.reason == "cancelled"
     close_calls(run, "the run was cancelled" if cancelled else "the run was stopped", started_only=not cancelled)
     result = run.log.result(run.append(stopped), after)
-    result.output = run.inner.output if result.stop == "done" else None
+    result.output = run.scratch.get(StructuredOutput) if result.stop == "done" else None
+    result.alerts = run.alerts
     try:
         await release_session(run, result.stop)
-        result.pending = [] if result.stop == "done" else await pending_in(run.harness.store, run.log)
+        result.pending = [] if result.stop == "done" else await pending_in(run.services.store, run.log)
     except StoreError as error:
-        result.stop, result.detail, result.output = "error", run.harness.redactor.text(str(error)), None
-    run.emit(RunFinished(result))
+        result.stop, result.detail, result.output = "error", run.redactor.text(str(error)), None
+    run.publish(RunFinished(result))
     return result

@@ -4,13 +4,15 @@ import asyncio
 import os
 from dataclasses import replace
 
-from harness_core.config.loader import Plugins
-from harness_core.errors import UsageError
-from harness_core.model import Model, ModelAdapter, ModelSpec
-from harness_core.redact import Redactor
+from harness_core.contracts.models import Model, ModelAdapter, ModelSpec
+from harness_core.data.errors import UsageError
+from harness_core.log.masking import Redactor
+from harness_core.settings.plugins import Plugins
 
 
 class Models:
+    """The models of one harness, which is where `harness.models` leads."""
+
     def __init__(self, plugins: Plugins, redactor: Redactor) -> None:
         self._plugins = plugins
         self._core = plugins.config.core
@@ -84,8 +86,10 @@ class Models:
         return self._windows[model]
 
     def learn_window(self, model: Model, tokens: int) -> None:
+        """Note the window that an overflow error has named."""
         self._windows[model] = tokens
 
     async def aclose(self) -> None:
+        """Close every model that was connected by name."""
         while self._connected:
             await self._connected.popitem()[1].aclose()

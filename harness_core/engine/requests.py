@@ -4,49 +4,52 @@ import secrets
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from io import StringIO
+from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
-from harness_core.engine.assembly import nest
-from harness_core.entries import UsageReported
-from harness_core.events import TextWithdrawn
-from harness_core.messages import Message, ToolCall, Usage
-from harness_core.model import Completion, Model, ModelError, ModelRequest
-from harness_core.output import output_instructions, parse_output
-from harness_core.view import View, check_pairing, message_tokens
-
-if TYPE_CHECKING:
-    from harness_core.run import Run
+from harness_core.contracts.models import Completion, Model, ModelError, ModelRequest
+from harness_core.contracts.output import output_instructions, parse_output
+from harness_core.data.entries import UsageReported
+from harness_core.data.events import TextWithdrawn
+from harness_core.data.messages import Message, ToolCall, Usage
+from harness_core.engine.extensions import nest
+from harness_core.engine.state import RunState
+from harness_core.log.view import View, check_pairing, message_tokens
 
 OUTPUT_ATTEMPTS = 3
+MAX_REPLY_CHARS = 4_000_000
+MAX_NESTING = 64
+CUT_OFF = "Your reply reached the output limit, so these arguments may be cut off. Send less in one call."
 
 
-def new_request(run: "Run", model: Model, system: str, messages: Sequence[Message], **options: Any) -> ModelRequest:
-    core = run.harness.config.core
+def new_request(run: RunState, model: Model, system: str, messages: Sequence[Message], **options: Any) -> ModelRequest:
+    """A request with the settings' sampling options, unless `options` override them."""
+    core = run.core
     names = "temperature", "top_p", "seed", "max_output_tokens", "thinking"
     defaults: dict[str, Any] = {name: getattr(core, name) for name in names} | {"extra_body": {**core.extra_body}}
     return ModelRequest(model, system, messages, **(defaults | options))
 
 
-async def call_model(run: "Run", request: ModelRequest, *, is_step: bool) -> Completion:
+async def call_model(run: RunState, request: ModelRequest, *, is_step: bool) -> Completion:
     """Only a step's text is streamed to the front end. Every attempt is billed, a failed one too."""
     attempts = _Attempts(run, is_step, [])
     try:
-        completion: Completion = await nest(run.inner.assembly.around_model, attempts.send, run)(request)
+        completion: Completion = await nest(run.extensions.around_model, attempts.send, run.public)(request)
         return completion
     finally:
         for bill in attempts.bills:  # Only now, so that middleware could put a price on it.
             _charge(run, bill)
         for ancestor in run.lineage[1:]:
-            await ancestor.commit()
+            await ancestor.journal.commit()
 
 
 @dataclass(slots=True)
 class _Attempts:
     """What is inside the middleware, which may send a request several times."""
 
-    run: "Run"
+    run: RunState
     is_step: bool
     bills: list[UsageReported]
     shown: bool = False
@@ -54,30 +57,33 @@ class _Attempts:
     async def send(self, request: ModelRequest) -> Completion:
         run, is_step = self.run, self.is_step
         self._withdraw()
-        run.inner.raise_if_stopping()
+        run.raise_if_stopping()
         if is_step:
-            run.inner.release_notices(hold_more=True)
-            await run.commit()  # What a model has seen must begin the next request, after a crash too.
+            run.release_notices(hold_more=True)
+            await run.journal.commit()  # What a model has seen must begin the next request, after a crash too.
         if not isinstance(request.messages, View):
             check_pairing(request.messages)
-        model, view, count = request.model, request.view, run.harness.count_tokens
-        estimate = view.tokens(count) + (run.inner.briefing.tokens if is_step else count(request.system))
+        model, view, count = request.model, request.view, run.services.count_tokens
+        estimate = view.tokens(count) + (run.prefix.tokens if is_step else count(request.system))
         completion = None
-        streamed: list[str] = []
+        streamed = StringIO()
         try:
             async with aclosing(model.stream(replace(request, messages=view.for_vendor(model.vendor)))) as stream:
                 async for part in stream:
                     if isinstance(part, Completion):
                         completion = part
                         continue
-                    streamed.append(getattr(part, "text", ""))
+                    if streamed.write(getattr(part, "text", "")) and streamed.tell() > MAX_REPLY_CHARS:
+                        raise ModelError(
+                            f"{model.name} wrote over {MAX_REPLY_CHARS:,} characters, the limit.", "invalid"
+                        )
                     if is_step:
                         self.shown = True
-                        run.inner.show(part)
+                        run.show(part)
             if completion is None:
                 raise ModelError(f"The reply of {model.name} ended before it was complete.", "stream")
         except BaseException as error:
-            self._failed(request, error, estimate, "".join(streamed))
+            self._failed(request, error, estimate, streamed.getvalue())
             raise
         return self._answered(request, completion, estimate)
 
@@ -86,7 +92,7 @@ class _Attempts:
             self._withdraw()
         usage = getattr(error, "usage", None)
         if streamed and not (usage and usage.input_tokens):  # The server has worked, and had no time to say so.
-            written = self.run.harness.count_tokens(streamed)
+            written = self.run.services.count_tokens(streamed)
             usage = vars(error)["usage"] = Usage(estimate, written, requests=1, estimated=True)
         if isinstance(usage, Usage):
             self.bills.append(UsageReported(usage, request.model.name, request.purpose))
@@ -95,7 +101,7 @@ class _Attempts:
         name = request.model.name
         completion.model, completion.vendor = name, request.model.vendor
         if not completion.usage or not completion.usage.input_tokens:
-            written = message_tokens(Message("assistant", completion.parts), self.run.harness.count_tokens)
+            written = message_tokens(Message("assistant", completion.parts), self.run.services.count_tokens)
             completion.usage, estimate = Usage(estimate, written, estimated=True), 0
         completion.usage.requests = 1
         self.bills.append(UsageReported(completion.usage, name, request.purpose, estimate=estimate * self.is_step))
@@ -108,19 +114,20 @@ class _Attempts:
 
     def _withdraw(self) -> None:
         if self.shown:
-            self.run.emit(TextWithdrawn())
+            self.run.publish(TextWithdrawn())
         self.shown = False
 
 
-def _charge(run: "Run", bill: UsageReported) -> None:
+def _charge(run: RunState, bill: UsageReported) -> None:
     run.usage += bill.usage
     run.append(bill)
     for ancestor in run.lineage[1:]:
         ancestor.usage += bill.usage
-        ancestor.inner.journal.append(UsageReported(bill.usage, bill.model, bill.purpose, spender=run.session))
+        ancestor.journal.append(UsageReported(bill.usage, bill.model, bill.purpose, spender=run.session))
 
 
-async def side_call(run: "Run", request: ModelRequest, output: Any) -> Completion:
+async def side_call(run: RunState, request: ModelRequest, output: Any) -> Completion:
+    """A plugin's own model call. With an `output` type, an answer that does not fit goes back with the reason."""
     if output is None:
         return await call_model(run, request, is_step=False)
     request.system = f"{request.system}\n\n{output_instructions(output)}".strip()
@@ -135,18 +142,30 @@ async def side_call(run: "Run", request: ModelRequest, output: Any) -> Completio
     raise ModelError(f"After {OUTPUT_ATTEMPTS} attempts: {fault}", "invalid")
 
 
-def checked_call(call: ToolCall, *, cut_off: bool) -> ToolCall:
-    """The call with an id of our own, and with arguments that every vendor will take back."""
-    arguments, fault = call.arguments.strip(), ""
+def checked_call(run: RunState, call: ToolCall, *, cut_off: bool) -> ToolCall:
+    """The call as it is logged: with an id of our own, and with arguments that every vendor will take back."""
+    checked = replace(call, id=secrets.token_hex(8), name=call.name or "unnamed", arguments="{}")
     if cut_off:
-        fault = "Your reply reached the output limit, so these arguments may be cut off. Send less in one call."
-    elif arguments in ("", "null"):
-        arguments = "{}"
-    else:
-        try:
-            if not isinstance(from_json(arguments.encode(errors="surrogatepass"), allow_inf_nan=False), dict):
-                fault = "The arguments must be a JSON object."
-        except ValueError as error:
-            fault = f"The arguments are not valid JSON ({error}). They began: {arguments[:200]}"
-    name = call.name or "unnamed"
-    return replace(call, id=secrets.token_hex(8), name=name, arguments="{}" if fault else arguments, fault=fault)
+        return replace(checked, fault=CUT_OFF)
+    if (sent := call.arguments.strip()) in ("", "null"):
+        return checked
+    try:
+        arguments = from_json(sent.encode(errors="surrogatepass"), allow_inf_nan=False)
+    except ValueError as error:
+        return replace(checked, fault=f"The arguments are not valid JSON ({error}). They began: {run.mask(sent)[:200]}")
+    if not isinstance(arguments, dict) or _is_deeper(arguments, MAX_NESTING):
+        return replace(checked, fault=f"The arguments must be a JSON object, nested at most {MAX_NESTING} deep.")
+    masked = run.redactor.value(arguments)
+    if masked == arguments and run.redactor.text(sent) == sent:
+        return replace(checked, arguments=sent)
+    run.unmasked[checked.id] = arguments
+    shown = to_json(masked).decode()
+    # A secret that is still there was sent as a number, in whose place a mask would not be JSON.
+    return replace(checked, arguments=shown if run.redactor.text(shown) == shown else "{}", masked=True)
+
+
+def _is_deeper(value: object, limit: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return limit == 0 or any(_is_deeper(child, limit - 1) for child in children)

@@ -1,1 +1,1 @@
-"""Where logs are kept: what any store must do, and the built-in one."""
+"""Layer 4: what is kept on disk. The SQLite store, and small files in the user's data folder."""

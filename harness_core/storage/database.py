@@ -7,9 +7,10 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Literal, TypeVar
 
-from harness_core.errors import HarnessError, StoreError
+from harness_core.data.errors import HarnessError, StoreError
 
 T = TypeVar("T")
 Access = Literal["read", "write", "sync"]
@@ -25,6 +26,8 @@ class _Job:
 
 
 class Database:
+    """Runs functions on one connection, in the order in which they are asked for."""
+
     def __init__(self, name: str, connect: Callable[[], sqlite3.Connection]) -> None:
         self._name = name
         self._connect = connect
@@ -43,9 +46,11 @@ class Database:
         return job.future
 
     def close_soon(self) -> None:
+        """Close once the work that waits is done, without waiting for that."""
         self._jobs.put(None)
 
     async def aclose(self) -> None:
+        """Close, and wait until it is closed."""
         self.close_soon()
         await asyncio.to_thread(self._thread.join)
 
@@ -59,8 +64,7 @@ class Database:
             closing = len(jobs) < len(waiting)
             if jobs:
                 self._transact(jobs)
-                with suppress(RuntimeError):  # The loop has closed, so nobody waits.
-                    jobs[-1].future.get_loop().call_soon_threadsafe(_resolve, jobs)
+                _wake_callers(jobs)
             del waiting, jobs  # They would keep the store alive while we sleep.
         if self._connection:
             self._connection.close()
@@ -89,6 +93,13 @@ class Database:
                 jobs[0].error = error
             else:
                 jobs[0].error = StoreError(f"The store {self._name} failed: {error}")
+
+
+def _wake_callers(jobs: list[_Job]) -> None:
+    """Threads with an event loop each may share one database."""
+    for loop, of_one_loop in groupby(jobs, lambda job: job.future.get_loop()):
+        with suppress(RuntimeError):  # The loop has closed, so nobody waits.
+            loop.call_soon_threadsafe(_resolve, list(of_one_loop))
 
 
 def _resolve(jobs: list[_Job]) -> None:

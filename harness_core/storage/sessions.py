@@ -1,27 +1,28 @@
 """What can be done with stored sessions and no model."""
 
-from pathlib import Path
+import asyncio
 
-from harness_core.config.loader import Plugins
-from harness_core.engine.journal import read_log
-from harness_core.entries import ChildStarted, Configured, decode
-from harness_core.errors import UsageError
-from harness_core.log import Log
-from harness_core.storage.sqlite import SQLiteStore
-from harness_core.storage.store import Record, SessionInfo, Store
+from harness_core.contracts.store import SessionInfo, Store
+from harness_core.data.entries import ChildStarted, Configured
+from harness_core.data.errors import UsageError
+from harness_core.data.records import Record, decode
+from harness_core.log.log import Log
 
 
-async def open_store(plugins: Plugins, location: str | Path | None = None) -> Store:
-    """The store at a path or URL; by default the configured one. The caller closes it."""
-    location = str(location or plugins.config.core.store or plugins.config.home / "sessions.db")
-    if "://" not in location:
-        return SQLiteStore(location)
-    scheme = location.partition("://")[0]
-    for _, opener in plugins.collect("harness_session_stores"):
-        if scheme in opener.schemes:
-            store: Store = await opener.open(location)
-            return store
-    raise UsageError(f"No plugin in use opens {scheme}:// stores. For SQLite, give a plain path.")
+async def read_log(store: Store, session: str, known: Log | None = None) -> Log:
+    """Read a session. With the log as it was `known` earlier, read only what has been added."""
+    last = known.all[-1] if known and known.all else None
+    records = await store.read(session, last.id - 1 if last else 0)
+    if known and last:
+        if not records or records[0].time != last.time:  # Deleted, and perhaps made anew.
+            return await read_log(store, session)
+        del records[0]
+    log = known or Log(session)
+    for record in records:
+        log.add(decode(session, record))
+        if record.id % 500 == 0:  # Other sessions get a turn while a long log is read.
+            await asyncio.sleep(0)
+    return log
 
 
 async def load_log(store: Store, session: str, known: Log | None = None) -> Log:
@@ -39,6 +40,7 @@ async def last_setup(store: Store, session: str) -> Configured | None:
 
 
 def check_session_id(session: str) -> str:
+    """The id, or a `UsageError` if it cannot be one."""
     if not isinstance(session, str) or not session.strip() or len(session) > 200 or not session.isprintable():
         raise UsageError(f"A session's id is 1 to 200 printable characters, not {session!r}.")
     return session

@@ -6,15 +6,17 @@ import sqlite3
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from sqlite3 import Connection
 
-from harness_core.config.userdata import private_folder
-from harness_core.errors import LeaseLost, SessionBusy, StoreError, UnknownSession
+from harness_core.contracts.store import InboxItem, Lease, SessionInfo, Store
+from harness_core.data.errors import LeaseLost, SessionBusy, StoreError, UnknownSession
+from harness_core.data.records import Record
 from harness_core.storage.database import Database
-from harness_core.storage.store import Lease, Mail, Record, SessionInfo, Store
+from harness_core.storage.files import private_folder
+from harness_core.storage.owners import Owners
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"hrns")
@@ -41,42 +43,6 @@ COMMIT;
 INFO = "SELECT id, parent, workspace, title, stop, created, updated, owner FROM sessions"
 BUSY_SECONDS = 30
 POLL_SECONDS = 0.25
-
-
-class Owners:
-    """Tells live lease holders from dead ones, with no clock and no process id.
-
-    Each holder keeps a lock on a file of its own, which the OS drops when it dies. The lock
-    is SQLite's, because that works alike on every platform and between threads.
-    """
-
-    def __init__(self, folder: Path | None) -> None:
-        self.me = secrets.token_hex(8)
-        self._folder = folder
-        self._lock: Connection | None = None
-
-    def join(self) -> None:
-        if self._folder and not self._lock:
-            self._folder.mkdir(mode=0o700, exist_ok=True)
-            self._lock = sqlite3.connect(self._folder / self.me, isolation_level=None, check_same_thread=False)
-            self._lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-
-    def alive(self, owner: str | None) -> bool:
-        if not owner or owner == self.me or not self._folder:
-            return owner == self.me
-        path = self._folder / owner
-        try:
-            with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
-                probe.execute("PRAGMA schema_version")
-        except sqlite3.OperationalError:
-            return path.exists()
-        path.unlink(missing_ok=True)
-        return False
-
-    def leave(self) -> None:
-        if self._folder and self._lock:
-            self._lock.close()
-            (self._folder / self.me).unlink(missing_ok=True)
 
 
 def _connect(path: Path | None) -> Connection:
@@ -114,9 +80,9 @@ def _use_wal(db: Connection) -> None:
             time.sleep(0.01)
 
 
-def _mail(db: Connection, session: str) -> list[Mail]:
+def _inbox(db: Connection, session: str) -> list[InboxItem]:
     rows = db.execute("SELECT id, kind, version, data FROM inbox WHERE session = ? ORDER BY id", (session,))
-    return [Mail(*row) for row in rows]
+    return [InboxItem(*row) for row in rows]
 
 
 @dataclass
@@ -125,12 +91,14 @@ class _Lease(Lease):
     held: "dict[str, _Lease]"
     info: SessionInfo
     fence: str
-    deliver: Callable[[list[Mail]], None]
+    deliver: Callable[[list[InboxItem]], None]
+    loop: asyncio.AbstractEventLoop
+    """The one that `deliver` must be called on."""
 
     async def commit(self, records: Sequence[Record], *, sync: bool = False, taken: Sequence[int] = ()) -> None:
         session = self.info.id
 
-        def write(db: Connection) -> list[Mail]:
+        def write(db: Connection) -> list[InboxItem]:
             state = db.execute(
                 "SELECT EXISTS (SELECT 1 FROM inbox WHERE session = ?1) FROM sessions WHERE id = ?1 AND fence = ?2",
                 (session, self.fence),
@@ -139,11 +107,11 @@ class _Lease(Lease):
                 raise LeaseLost(f"Another run has taken session {session!r} over.")
             db.executemany("INSERT OR IGNORE INTO entries VALUES (?,?,?,?,?,?,?)", [(session, *r) for r in records])
             if taken:
-                db.executemany("DELETE FROM inbox WHERE id = ?", [(mail,) for mail in taken])
-            return _mail(db, session) if state[0] else []
+                db.executemany("DELETE FROM inbox WHERE id = ?", [(item,) for item in taken])
+            return _inbox(db, session) if state[0] else []
 
-        if mail := await self.database.run("sync" if sync else "write", write):
-            self.deliver(mail)
+        if items := await self.database.run("sync" if sync else "write", write):
+            self.deliver(items)
 
     async def release(self, stop: str | None = None) -> None:
         update = "UPDATE sessions SET owner = NULL, fence = NULL, stop = ?, updated = ? WHERE id = ? AND fence = ?"
@@ -156,14 +124,17 @@ class _Lease(Lease):
 
 
 class SQLiteStore(Store):
+    """Sessions in one SQLite file, or with ":memory:", in memory. Processes and threads may share it."""
+
     def __init__(self, location: str | Path) -> None:
         path = None if location == ":memory:" else Path(location).expanduser().resolve()
         self._database = Database(str(path or location), lambda: _connect(path))
         weakref.finalize(self, self._database.close_soon)
         self._owners = Owners(path.with_name(path.name + "-owners") if path else None)
         self._held: dict[str, _Lease] = {}
-        self._claimed: set[str] = set()
-        self._poller: asyncio.Task[None] | None = None
+        self._claimed: dict[str, str] = {}
+        """The fence of each lease that is being taken."""
+        self._pollers = weakref.WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Task[None]]()
 
     def _is_held(self, session: str, owner: str | None) -> bool:
         # Our own leases are known from memory: a release that failed on a full disk blocks nothing.
@@ -178,13 +149,11 @@ class SQLiteStore(Store):
     def _as_info(self, row: tuple[str, str, str, str, str, float, float, str | None]) -> SessionInfo:
         return SessionInfo(*row[:-1], running=self._is_held(row[0], row[-1]))
 
-    async def acquire(self, session: SessionInfo, deliver: Callable[[list[Mail]], None], *, create: bool) -> Lease:
+    async def acquire(self, session: SessionInfo, deliver: Callable[[list[InboxItem]], None], *, create: bool) -> Lease:
         busy = SessionBusy(f"Session {session.id!r} is busy: another run holds it.")
-        if session.id in self._held or session.id in self._claimed:
-            raise busy
-        fence, now = secrets.token_hex(8), time.time()
+        fence, now, loop = secrets.token_hex(8), time.time(), asyncio.get_running_loop()
 
-        def claim(db: Connection) -> tuple[SessionInfo, list[Mail]]:
+        def claim(db: Connection) -> tuple[SessionInfo, list[InboxItem]]:
             self._owners.join()
             if create:
                 row = session.id, session.parent, session.workspace, session.title, session.created or now, now
@@ -196,21 +165,22 @@ class SQLiteStore(Store):
                 "UPDATE sessions SET owner = ?, fence = ?, stop = '', updated = ?, title = ? WHERE id = ?",
                 (self._owners.me, fence, now, found.title or session.title, session.id),
             )
-            return found, _mail(db, session.id)
+            return found, _inbox(db, session.id)
 
-        self._claimed.add(session.id)
+        if self._claimed.setdefault(session.id, fence) != fence:  # One step, so that only one thread wins.
+            raise busy
         try:
-            found, mail = await self._database.run("write", claim)
+            found, items = await self._database.run("write", claim)
+            lease = self._held[session.id] = _Lease(self._database, self._held, found, fence, deliver, loop)
         finally:
-            self._claimed.remove(session.id)
-        lease = self._held[session.id] = _Lease(self._database, self._held, found, fence, deliver)
-        if not self._poller or self._poller.done():
-            self._poller = asyncio.create_task(self._poll())
-        deliver(mail)
+            del self._claimed[session.id]
+        if (poller := self._pollers.get(loop)) is None or poller.done():
+            self._pollers[loop] = asyncio.create_task(self._poll())
+        deliver(items)
         return lease
 
     async def _poll(self) -> None:
-        """Notice what other processes post: one query for all of this process's runs."""
+        """Notice what other processes post: one query for all of this loop's runs."""
         query = "SELECT DISTINCT session FROM inbox"
         while self._held:
             await asyncio.sleep(POLL_SECONDS)
@@ -219,7 +189,8 @@ class SQLiteStore(Store):
                     await self._deliver(session)
 
     async def _deliver(self, session: str) -> None:
-        if lease := self._held.get(session):
+        lease = self._held.get(session)
+        if lease and lease.loop is asyncio.get_running_loop():  # Another loop's poller serves its own leases.
             lease.deliver(await self.inbox(session))
 
     async def read(self, session: str, after: int = 0) -> list[Record]:
@@ -236,8 +207,8 @@ class SQLiteStore(Store):
         await self._database.run("sync", write)
         await self._deliver(session)
 
-    async def inbox(self, session: str) -> list[Mail]:
-        return await self._database.run("read", lambda db: _mail(db, session))
+    async def inbox(self, session: str) -> list[InboxItem]:
+        return await self._database.run("read", lambda db: _inbox(db, session))
 
     async def info(self, session: str) -> SessionInfo:
         return await self._database.run("read", lambda db: self._find(db, session))
@@ -285,7 +256,8 @@ class SQLiteStore(Store):
         await self._database.run("write", write)
 
     async def aclose(self) -> None:
-        if self._poller:
-            self._poller.cancel()
+        for loop, poller in list(self._pollers.items()):
+            with suppress(RuntimeError):  # That loop has closed.
+                loop.call_soon_threadsafe(poller.cancel)
         await self._database.aclose()
         self._owners.leave()

@@ -6,9 +6,10 @@ from hashlib import sha256
 
 import pytest
 
-from harness_core.errors import LeaseLost, SessionBusy, StoreError, UnknownSession
-from harness_core.harness import Harness
-from harness_core.storage.store import Lease, Mail, Record, SessionInfo, Store
+from harness_core.api.harness import Harness
+from harness_core.contracts.store import InboxItem, Lease, SessionInfo, Store
+from harness_core.data.errors import LeaseLost, SessionBusy, StoreError, UnknownSession
+from harness_core.data.records import Record
 from harness_core.testing.model import ScriptedModel, call
 
 
@@ -16,7 +17,7 @@ def _record(number: int) -> Record:
     return Record(number, number - 1, "test.entry", 2, 1_800_000_000.123456 + number, b'{"b": "\\u0000", "a": 1}')
 
 
-async def _hold(store: Store, session: str = "s", deliver: Callable[[list[Mail]], None] = lambda _: None) -> Lease:
+async def _hold(store: Store, session: str = "s", deliver: Callable[[list[InboxItem]], None] = lambda _: None) -> Lease:
     return await store.acquire(SessionInfo(session, workspace="/w", title="A task"), deliver, create=True)
 
 
@@ -64,7 +65,7 @@ class StoreContract:
                 await attempt
 
     async def test_mail_reaches_an_idle_holder_and_leaves_with_a_commit(self, store: Store, other: Store) -> None:
-        delivered: asyncio.Queue[list[Mail]] = asyncio.Queue()
+        delivered: asyncio.Queue[list[InboxItem]] = asyncio.Queue()
         lease = await _hold(store, deliver=lambda mail: delivered.put_nowait(mail) if mail else None)
         await other.post("s", "prompt", 1, b"{}")
         [mail] = await asyncio.wait_for(delivered.get(), 30)
@@ -78,7 +79,7 @@ class StoreContract:
     async def test_mail_is_delivered_by_acquire_and_by_commit(self, store: Store, other: Store) -> None:
         await (await _hold(store)).release()
         await other.post("s", "first", 1, b"{}")
-        delivered: list[Mail] = []
+        delivered: list[InboxItem] = []
         lease = await _hold(store, deliver=delivered.extend)
         assert {mail.kind for mail in delivered} == {"first"}
         await other.post("s", "second", 1, b"{}")

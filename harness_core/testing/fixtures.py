@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from harness_core.harness import Harness
+from harness_core.api.harness import Harness
 from harness_core.testing import ScriptedModel, ScriptedServer
 
 

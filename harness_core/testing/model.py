@@ -8,13 +8,14 @@ from collections.abc import AsyncGenerator
 from dataclasses import replace
 from typing import Any
 
-from harness_core.events import Event, ReasoningDelta, TextDelta
-from harness_core.messages import Part, Reasoning, Text, ToolCall
-from harness_core.model import Completion, Model, ModelError, ModelRequest
-from harness_core.view import check_pairing
+from harness_core.contracts.models import Completion, Model, ModelError, ModelRequest
+from harness_core.data.events import Event, ReasoningDelta, TextDelta
+from harness_core.data.messages import Part, Reasoning, Text, ToolCall
+from harness_core.log.view import check_pairing
 
 
 def call(tool: str, /, **arguments: Any) -> ToolCall:
+    """A call for a script: `call("read_file", path="a.py")`."""
     return ToolCall(tool, json.dumps(arguments))
 
 

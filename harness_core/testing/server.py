@@ -7,9 +7,9 @@ from collections import deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
-from harness_core.messages import Message, Reasoning, Text, ToolCall
+from harness_core.data.messages import Message, Reasoning, Text, ToolCall
+from harness_core.log.view import check_pairing
 from harness_core.testing.model import as_completion
-from harness_core.view import check_pairing
 
 
 def _fault(messages: list[dict[str, Any]]) -> str | None:
@@ -67,6 +67,7 @@ class ScriptedServer:
         """Why each invalid request was answered 400."""
 
     def answer(self, body: dict[str, Any]) -> tuple[int, bytes]:
+        """The status and the body of the response to one request."""
         self.requests.append(body)
         tokens = len(json.dumps([body.get("tools"), body["messages"]], ensure_ascii=False).encode()) // 4
         fault = _fault(body["messages"])

@@ -1,11 +1,11 @@
 """A toolkit for model adapters: ready bytes go out, and raw events come back. The kernel itself never imports it.
 
 An adapter subclasses `WireModel`, with a `History` that encodes messages and a `Reader` that decodes events.
-It depends on `harness-core[wire]`, for the libraries that are imported here on first use.
+It depends on `harness-core[wire]`.
 """
 
 from harness_core.wire.catalogue import listed, may_be_listed, nearest_effort
-from harness_core.wire.endpoint import Body, Endpoint, Response, check_endpoint, import_sdk
+from harness_core.wire.endpoint import Endpoint, Response, check_endpoint, http_client
 from harness_core.wire.failures import StreamFault
 from harness_core.wire.history import History, fit_image
 from harness_core.wire.model import WireModel
@@ -13,7 +13,6 @@ from harness_core.wire.reading import EventParser, Reader
 from harness_core.wire.schemas import portable_schema, tool_alias
 
 __all__ = [
-    "Body",
     "Endpoint",
     "EventParser",
     "History",
@@ -23,7 +22,7 @@ __all__ = [
     "WireModel",
     "check_endpoint",
     "fit_image",
-    "import_sdk",
+    "http_client",
     "listed",
     "may_be_listed",
     "nearest_effort",

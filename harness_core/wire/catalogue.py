@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from harness_core.model import Model
+from harness_core.contracts.models import Model
 
 
 def listed(model: Model) -> tuple[Any, Any] | None:

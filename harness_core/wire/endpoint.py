@@ -1,31 +1,23 @@
 """Where requests are sent."""
 
 import asyncio
-import gc
 import json
+import os
 import re
-import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
-from importlib import import_module
+from types import ModuleType
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
+from urllib.request import getproxies
 
-from harness_core.errors import UsageError
+import httpx2
 
+from harness_core.data.errors import UsageError
 
-def import_sdk(name: str) -> None:
-    """Import a large package without the hundreds of garbage collections that its new objects would set off."""
-    if name in sys.modules or not gc.isenabled():
-        return
-    gc.disable()
-    try:
-        import_module(name)
-        if not gc.get_freeze_count():  # What the program has frozen must stay so.
-            gc.freeze()
-            gc.unfreeze()  # All objects now count as old, so the next young collection does not look at them.
-    finally:
-        gc.enable()
+CONNECT_SECONDS = 15
+MAX_REDIRECTS = 5
+MAX_ERROR_BYTES = 1 << 16
 
 
 def check_endpoint(url: str, key: str) -> None:
@@ -42,21 +34,18 @@ def check_endpoint(url: str, key: str) -> None:
         raise UsageError("The API key holds a line break or a character that is not ASCII. Copy it again.")
 
 
-Body = list[bytes]
-"""A request's bytes, in pieces: to join a long history at each step would cost more than sending it."""
-
-
 class Response(NamedTuple):
+    """A response whose body is yet to be read."""
+
     status: int
     headers: Mapping[str, str]
-    read: Callable[[], Awaitable[bytes]]
-    """The bytes that come next; empty at the end."""
+    chunks: AsyncIterator[bytes]
     close: Callable[[], Awaitable[object]]
 
     async def json(self, limit: int = 1 << 24) -> Any:
-        """The whole body; as text if it is not JSON."""
+        """The whole body, or about `limit` bytes of it; as text if it is not JSON."""
         body = bytearray()
-        while len(body) < limit and (chunk := await self.read()):
+        while len(body) < limit and (chunk := await anext(self.chunks, b"")):
             body += chunk
         try:
             return json.loads(body)
@@ -64,38 +53,85 @@ class Response(NamedTuple):
             return body.decode(errors="replace")
 
 
+class _ErrorBody(httpx2.AsyncByteStream):
+    """The start of an error's body. The SDKs read all of it, even one that never ends."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            yield chunk
+            if (size := size + len(chunk)) > MAX_ERROR_BYTES:
+                return
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+def http_client(sdk: ModuleType) -> Any:
+    """An HTTP client for the `openai` or the `anthropic` SDK. The wait for a reply is limited by `WireModel`."""
+
+    async def limit_errors(response: httpx2.Response) -> None:
+        if not response.is_success:
+            response.stream = _ErrorBody(response.stream)
+
+    if (certificates := os.environ.get("SSL_CERT_FILE")) and not os.path.exists(certificates):
+        raise UsageError(f"SSL_CERT_FILE names {certificates}, which does not exist.")
+    # Of the SDK's two transports, aiohttp takes half the CPU, but only httpx can use a SOCKS proxy.
+    uses_socks = any(proxy.startswith("socks") for proxy in getproxies().values())
+    return (sdk.DefaultAsyncHttpxClient if uses_socks else sdk.DefaultAioHttpClient)(
+        limits=httpx2.Limits(max_connections=connection_limit()),
+        timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+        event_hooks={"response": [limit_errors]},
+    )
+
+
+def connection_limit() -> int:
+    """How many requests may be under way at once: half of the files that this process may have open."""
+    return max(os.sysconf("SC_OPEN_MAX"), 16) // 2 if hasattr(os, "sysconf") else 256
+
+
 class Endpoint:
     """Sends through a client of the OpenAI or the Anthropic SDK, with its authentication and without its retries."""
 
-    def __init__(self, client: Any, sdk_error: type[Exception], *, owned: bool = False) -> None:
-        import httpx2
-
-        self.client, self._owned, self._sdk_error, self._raw = client, owned, sdk_error, httpx2.Response
+    def __init__(
+        self, client: Any, sdk_error: type[Exception], *, owned: bool = False, headers: Mapping[str, Any] | None = None
+    ) -> None:
+        self._headers = headers or {}
+        self.client, self._owned, self._sdk_error = client, owned, sdk_error
         self.url = str(client.base_url.copy_with(username=None, password=None, query=None)).rstrip("/")
         self.faults: tuple[type[Exception], ...] = (sdk_error, httpx2.TransportError, httpx2.DecodingError, OSError)
         """What a broken connection raises."""
 
-    async def send(self, path: str, body: Body | None = None, headers: Mapping[str, str] | None = None) -> Response:
-        """POST, or with no body GET, to a whole URL or to a path under the base URL."""
-        options = {"max_retries": 0, "headers": headers or {}}
-        try:
-            if body is None:
-                raw = await self.client.get(path, cast_to=self._raw, options=options)
-            else:
-                raw = await self.client.post(
-                    path, cast_to=self._raw, options=options, content=b"".join(body), stream=True
-                )
-        except self._sdk_error as error:
-            if (raw := getattr(error, "response", None)) is None:
-                raise
-        chunks = raw.aiter_bytes()
-        return Response(raw.status_code, raw.headers, lambda: anext(chunks, b""), raw.aclose)
+    async def send(self, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None) -> Response:
+        """POST, or with no body GET, to a whole URL or to a path under the base URL.
+
+        A redirect is followed only within the origin, because a key in a header would go along.
+        """
+        options = {"max_retries": 0, "follow_redirects": False, "headers": {**self._headers, **(headers or {})}}
+        for _ in range(MAX_REDIRECTS):
+            try:
+                if body is None:
+                    raw = await self.client.get(path, cast_to=httpx2.Response, options=options, stream=True)
+                else:
+                    raw = await self.client.post(
+                        path, cast_to=httpx2.Response, options=options, content=body, stream=True
+                    )
+            except self._sdk_error as error:
+                if (raw := getattr(error, "response", None)) is None:
+                    raise
+            if raw.status_code not in (307, 308) or raw.next_request.url.origin != raw.url.origin:
+                break
+            path = str(raw.next_request.url)
+        return Response(raw.status_code, raw.headers, raw.aiter_bytes(), raw.aclose)
 
     async def lookup(self, path: str, body: bytes | None = None, seconds: float = 5) -> dict[str, Any]:
         """A JSON object that the server may not have: then an empty one."""
         with suppress(*self.faults):
             async with asyncio.timeout(seconds):
-                response = await self.send(path, [body] if body else None)
+                response = await self.send(path, body)
                 try:
                     found = await response.json()
                 finally:
@@ -105,5 +141,6 @@ class Endpoint:
         return {}
 
     async def aclose(self) -> None:
+        """Close the client, if it is `owned`."""
         if self._owned:
             await self.client.close()

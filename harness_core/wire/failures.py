@@ -6,7 +6,7 @@ from contextlib import suppress
 from time import time
 from typing import Any
 
-from harness_core.model import Failure
+from harness_core.contracts.models import Failure
 
 SIGNS: dict[Failure, str] = {
     "overflow": r"context_length_exceeded|exceed_context_size|maximum context length|exceeds? the context window"

@@ -8,9 +8,8 @@ from hashlib import sha256
 from io import BytesIO
 from typing import Any
 
-from harness_core.messages import Image, Message, Opaque, Part, Text, ToolCall
+from harness_core.data.messages import Image, Message, Opaque, Part, Text, ToolCall
 
-BLOCK_BYTES = 100_000
 MAX_IMAGE_SIDE, MAX_IMAGE_BYTES = 2000, 3_500_000
 
 
@@ -39,6 +38,7 @@ def fit_image(image: Image) -> Image | Text:
 
 
 def fit_images(parts: list[Part]) -> list[Part]:
+    """The parts, with each image fitted."""
     return [fit_image(part) if isinstance(part, Image) else part for part in parts]
 
 
@@ -46,10 +46,8 @@ class History(ABC):
     """The messages of one view, each encoded once."""
 
     def __init__(self, origin: str, id_pattern: str = r"[\w-]{1,40}", id_length: int = 16) -> None:
-        self.blocks: list[bytes] = []
-        """The older bytes, in pieces that a request can send without copying them."""
         self.data = bytearray()
-        """The bytes after those. `add` appends to it."""
+        """The encoded messages. `add` appends to it."""
         self.unencoded: deque[Message] = deque()
         self.open_calls: dict[str, str] = {}
         """The id on the wire of each call that has no result yet."""
@@ -57,13 +55,8 @@ class History(ABC):
         self._valid_id, self._id_length = re.compile(id_pattern, re.ASCII).fullmatch, id_length
 
     @abstractmethod
-    def add(self, message: Message) -> None: ...
-
-    def take(self, message: Message) -> None:
-        self.add(message)
-        if len(self.data) > BLOCK_BYTES:  # The last byte stays, so `data` is empty only while the history is.
-            self.blocks.append(bytes(self.data[:-1]))
-            del self.data[:-1]
+    def add(self, message: Message) -> None:
+        """Encode the next message."""
 
     def call_id(self, call: ToolCall) -> str:
         """The vendor's own id, unless it is used up or the vendor would not take it back."""

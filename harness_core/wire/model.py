@@ -8,33 +8,36 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby
+from math import inf
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
 
 from pydantic_core import to_json
 
-from harness_core.entries import ToolSpec
-from harness_core.events import Event
-from harness_core.messages import Image, ToolCall
-from harness_core.model import Completion, Failure, Model, ModelError, ModelRequest
-from harness_core.redact import MASK
-from harness_core.terminal import printable
+from harness_core.contracts.models import Completion, Failure, Model, ModelError, ModelRequest
+from harness_core.data.entries import ToolSpec
+from harness_core.data.events import Event
+from harness_core.data.messages import Image, ToolCall
+from harness_core.data.text import printable
+from harness_core.log.masking import MASK
 from harness_core.wire.catalogue import listed, may_be_listed
-from harness_core.wire.endpoint import Body, Endpoint
+from harness_core.wire.endpoint import Endpoint, connection_limit
 from harness_core.wire.failures import SIGNS, STATUSES, WINDOW, StreamFault, retry_after, said
-from harness_core.wire.history import BLOCK_BYTES, History, fit_images
+from harness_core.wire.history import History, fit_images
 from harness_core.wire.reading import EventParser, Reader
 from harness_core.wire.schemas import Toolbox, tool_alias
 
 H = TypeVar("H", bound=History)
-BATCH_BYTES = 16_384
-"""Events parsed at one time. More would keep enough objects alive to set the garbage collector off."""
+_connections = WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore]()
+"""Requests queue here, so that thousands of sessions do not use up the process's file descriptors."""
 LINGER = 5
 """Seconds to wait for the usage, and for the end of the response, once a reply is whole."""
 
 
 class WireModel(Model, Generic[H]):
+    """The base of a model that streams server-sent events. A subclass encodes its protocol, and calls `exchange`."""
+
     protocol: str
     listed_as: str | None = None
     """Its provider in genai-prices."""
@@ -49,16 +52,19 @@ class WireModel(Model, Generic[H]):
         self.origin = f"{self.protocol}:{name}@{urlsplit(endpoint.url).hostname}"
         # The built-in errors are what an event of the wrong shape raises in a reader.
         self._expected: tuple[type[Exception], ...] = (ModelError, StreamFault, AttributeError, LookupError, TypeError)
-        self._expected += endpoint.faults
+        self._expected += (RecursionError, *endpoint.faults)
         self._toolboxes: deque[Toolbox] = deque(maxlen=16)
 
     @abstractmethod
-    def new_history(self) -> H: ...
+    def new_history(self) -> H:
+        """An empty history, to encode one view into."""
 
     @abstractmethod
-    def encode_tool(self, alias: str, tool: ToolSpec) -> dict[str, Any]: ...
+    def encode_tool(self, alias: str, tool: ToolSpec) -> dict[str, Any]:
+        """A tool in the protocol's form, under a name that the vendor takes."""
 
     def toolbox(self, tools: Sequence[ToolSpec]) -> Toolbox:
+        """The tools, encoded once for all the requests that have them."""
         specs = list(tools)
         for known in self._toolboxes:
             if known.specs == specs:
@@ -75,68 +81,62 @@ class WireModel(Model, Generic[H]):
             if Image in map(type, message.parts):
                 message = replace(message, parts=await asyncio.to_thread(fit_images, message.parts))
             if queue and queue[0] is first:  # Another request on this view may have been quicker.
-                history.take(message)
+                history.add(message)
                 queue.popleft()
         return history
 
-    def body(self, request: ModelRequest, fields: dict[str, Any], *messages: bytes | bytearray | memoryview) -> Body:
+    def body(self, request: ModelRequest, fields: dict[str, Any], *messages: bytes | bytearray | memoryview) -> bytes:
         """A JSON object of the fields, `extra_body` (where null removes one), the tools, and these last pieces."""
         fields = fields | request.extra_body
         tools = self.toolbox(request.tools).encoded
         for hosted in fields.pop("tools", None) or ():
             tools += b"," * bool(tools) + to_json(hosted)
         head = to_json({name: value for name, value in fields.items() if value is not None})[:-1]
-        pieces = [head, *((b',"tools":[', tools, b"],") if tools else (b",",)), *messages, b"}"]
-        body: Body = []
-        for is_block, group in groupby(pieces, lambda piece: len(piece) >= BLOCK_BYTES):
-            alike = list(group)
-            body += map(bytes, alike) if is_block else [b"".join(alike)]
-        return body
+        return b"".join([head, *((b',"tools":[', tools, b"],") if tools else (b",",)), *messages, b"}"])
 
     async def exchange(
         self,
         request: ModelRequest,
         path: str,
-        encode: Callable[[ModelRequest, H], Body],
+        encode: Callable[[ModelRequest, H], bytes],
         reader: Reader,
         headers: Mapping[str, str] | None = None,
     ) -> AsyncGenerator[Event | Completion, None]:
         """Post a request and read its reply. A reply that is not whole raises `ModelError`."""
-        body = encode(request, await self._history(request))
-        if (size := sum(map(len, body))) > self.max_request_bytes:
-            limit = f"{self.name} takes {self.max_request_bytes / 1e6:g} MB"
-            raise ModelError(f"The request has {size / 1e6:.1f} MB, and {limit}.", "too_large")
-        clock, parser, response = asyncio.get_running_loop().time, EventParser(), None
-        deadline = clock() + self.idle_timeout
-        try:
-            async with asyncio.timeout_at(deadline):
-                response = await self.endpoint.send(path, body, headers)
-                del body
-                if response.status != 200:
-                    raise self.failure(response.status, await response.json(1 << 16), response.headers)
-            chunk, at = b"\n", 1
-            while chunk:
-                if at < len(chunk):
-                    await asyncio.sleep(0)  # The front end, and other sessions, get a turn between batches.
-                else:
+        loop, parser, response = asyncio.get_running_loop(), EventParser(), None
+        if loop not in _connections:
+            _connections[loop] = asyncio.Semaphore(connection_limit())
+        async with _connections[loop]:
+            body = encode(request, await self._history(request))
+            if len(body) > self.max_request_bytes:
+                limit = f"{self.name} takes {self.max_request_bytes / 1e6:g} MB"
+                raise ModelError(f"The request has {len(body) / 1e6:.1f} MB, and {limit}.", "too_large")
+            deadline = loop.time() + self.idle_timeout
+            try:
+                async with asyncio.timeout_at(deadline):
+                    response = await self.endpoint.send(path, body, headers)
+                    if response.status != 200:
+                        raise self.failure(response.status, await response.json(), response.headers)
+                chunk = b"\n"
+                while chunk:
                     async with asyncio.timeout_at(deadline):
-                        chunk, at = await response.read(), 0
-                reader.feed(parser.feed(chunk[at : (at := at + BATCH_BYTES)] or b"\n"))
-                if reader.deltas or reader.progress:
-                    deltas, reader.deltas, reader.progress = reader.deltas, [], False
-                    for delta in map(_encodable, deltas) if parser.has_surrogates else deltas:
-                        yield delta
-                    deadline = clock() + (min(LINGER, self.idle_timeout) if reader.finish else self.idle_timeout)
-            if not reader.finish:
-                raise self._unfinished(bytes(parser.stray))
-        except self._expected as error:
-            if not (reader.finish and isinstance(error, self.endpoint.faults)):
-                failure = self._explain(error, started=response is not None, late=clock() >= deadline - 0.02)
-                failure.usage = reader.usage()
-                raise failure from None
-        finally:
-            if response:
-                await response.close()
+                        chunk = await anext(response.chunks, b"")
+                    reader.feed(parser.feed(chunk or b"\n"))
+                    if reader.deltas or reader.progress:
+                        deltas, reader.deltas, reader.progress = reader.deltas, [], False
+                        for delta in map(_encodable, deltas) if parser.has_surrogates else deltas:
+                            yield delta
+                        deadline = loop.time() + min(self.idle_timeout, LINGER if reader.finish else inf)
+                if not reader.finish:
+                    raise self._unfinished(bytes(parser.stray))
+            except self._expected as error:
+                if not (reader.finish and isinstance(error, self.endpoint.faults)):
+                    failure = self._explain(error, started=response is not None, late=loop.time() >= deadline - 0.02)
+                    failure.usage = reader.usage()
+                    raise failure from None
+            finally:
+                if response:
+                    await response.close()
         names = self.toolbox(request.tools).names
         parts = reader.parts()
         for part in parts:
@@ -175,6 +175,7 @@ class WireModel(Model, Generic[H]):
         return printable(" ".join(text.split())[:600])
 
     def failure(self, status: int, body: Any, headers: Mapping[str, str] | None = None) -> ModelError:
+        """What an error from the server means. Status 200 is for one that came inside the stream."""
         text, code = json.dumps(body, ensure_ascii=False, separators=(",", ":")), status
         if status == 200:  # The real status may be in the body.
             found = re.search(r'"(?:http_)?code":"?([45]\d\d)\b', text)
@@ -188,6 +189,8 @@ class WireModel(Model, Generic[H]):
             "not_found": f"The model {self.name!r} was not found: check its name and the URL. ",
             "quota": "The account's quota or balance is spent. ",
         }.get(kind, "")
+        if 300 <= status < 400:
+            advice = "It redirects, which is followed only within its own origin: set the new address as the URL. "
         what = "sent an error" if status == 200 else f"answered {status}"
         window = re.search(WINDOW, text, re.IGNORECASE) if kind == "overflow" else None
         return ModelError(

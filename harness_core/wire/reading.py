@@ -6,9 +6,12 @@ from typing import Any, Literal
 
 from pydantic_core import from_json
 
-from harness_core.events import Event
-from harness_core.messages import Opaque, Part, Usage
-from harness_core.model import ModelError
+from harness_core.contracts.models import ModelError
+from harness_core.data.events import Event
+from harness_core.data.messages import Opaque, Part, Usage
+
+MAX_REPLY_BYTES = 128 << 20
+MAX_EVENT_BYTES = 16 << 20
 
 
 class Reader(ABC):
@@ -28,12 +31,15 @@ class Reader(ABC):
         """Take the JSON of some events. `[DONE]` is given as None."""
 
     @abstractmethod
-    def parts(self) -> list[Part]: ...
+    def parts(self) -> list[Part]:
+        """The reply, once it is whole."""
 
     @abstractmethod
-    def usage(self) -> Usage | None: ...
+    def usage(self) -> Usage | None:
+        """What the server has reported so far, if anything."""
 
     def sealed(self, fields: dict[str, Any]) -> Opaque:
+        """A vendor's own fields, marked with the model that they came from. `History.opened` gets them back."""
         return {"origin": self._origin, "fields": fields} if fields else None
 
 
@@ -41,18 +47,24 @@ class EventParser:
     """The JSON of server-sent events. It splits bytes: as text, U+2028 in a string would end a line."""
 
     def __init__(self) -> None:
-        self._rest: list[bytes] = []
+        self._size = 0
+        self._rest = bytearray()
         self._partial = b""
         self.stray = bytearray()
         """Lines that are no part of an event stream, such as a plain JSON body."""
         self.has_surrogates = False
 
     def feed(self, chunk: bytes) -> list[Any]:
+        """The events that this chunk completes."""
+        self._size += len(chunk)
         head, newline, tail = chunk.rpartition(b"\n")
+        if self._size > MAX_REPLY_BYTES or len(self._rest) + len(self._partial) > MAX_EVENT_BYTES:
+            limits = f"{MAX_REPLY_BYTES >> 20} MB in all, or {MAX_EVENT_BYTES >> 20} MB for one event"
+            raise ModelError(f"The server's reply is over the limit of {limits}.", "invalid")
         if not newline:
-            self._rest.append(tail)
+            self._rest += tail
             return []
-        lines, self._rest = b"".join([*self._rest, head]).strip(), [tail]
+        lines, self._rest = b"".join([self._rest, head]).strip(), bytearray(tail)
         if lines.startswith(b"data:") and not self._partial:
             batch = lines[5:].replace(b"\n\ndata:", b",")
             try:  # The usual stream is nothing but data lines, and takes one call of the parser.
@@ -69,6 +81,7 @@ class EventParser:
                 return [None] if data == b"[DONE]" else [self._parse(data)]
             except ValueError:
                 self._partial = data  # One event may take several lines.
+                self._size += len(data)  # It will be parsed again, so endless lines must soon reach the limit.
         elif not line and self._partial:
             raise ModelError(f"The server sent an event that is not JSON: {self._partial[:200]!r}", "stream")
         elif not line.startswith((b":", b"event:", b"id:", b"retry:")) and len(self.stray) < 1 << 24:

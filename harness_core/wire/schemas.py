@@ -4,7 +4,7 @@ import re
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from harness_core.entries import ToolSpec
+from harness_core.data.entries import ToolSpec
 
 
 def tool_alias(name: str) -> str:

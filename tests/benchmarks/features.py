@@ -79,7 +79,7 @@ async def writing(workspace, count):
 
 async def continuing(workspace, count):
     """Continue a session (steps in it)"""
-    options = {"tools": [lookup], "settings": {"compaction": {"strategies": ["drop"]}}}
+    options = {"workspace": ".", "tools": [lookup], "settings": {"compaction": {"strategies": ["drop"]}}}
     async with Harness(Forgetful(*steps(count)), **options) as harness:
         return Task(session=(await harness.run("Look them up.")).session)
 

@@ -27,7 +27,7 @@ from harness_core.testing import ScriptedServer
 ROUNDS = 3
 PROGRAM = """import sys
 from harness_core import Harness
-Harness(approver=lambda request: True).run_sync("Go", session=sys.argv[1] or None)"""
+Harness(workspace=".", approver=lambda request: True).run_sync("Go", session=sys.argv[1] or None)"""
 
 
 class Server(ScriptedServer):

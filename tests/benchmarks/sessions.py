@@ -45,7 +45,7 @@ def resident_mb():
 
 
 async def long_session(count):
-    session, options = f"long-{count}", {"tools": [lookup], "max_steps": 10**6}
+    session, options = f"long-{count}", {"workspace": ".", "tools": [lookup], "max_steps": 10**6}
     async with Harness(Forgetful(*steps(count)), **options) as harness:
         start = time.process_time()
         assert (await harness.run("Go", session=session)).stop == "done"
@@ -61,7 +61,7 @@ async def long_session(count):
 
 
 async def many_sessions(count):
-    async with Harness(Forgetful(), store=f"{count}.db") as harness:
+    async with Harness(Forgetful(), workspace=".", store=f"{count}.db") as harness:
         for _ in range(count // 100):
             await asyncio.gather(*(harness.run("Go") for _ in range(100)))
         start = time.perf_counter()
@@ -78,7 +78,7 @@ async def many_sessions(count):
 
 async def many_runs():
     model = Forgetful()
-    async with Harness(model, tools=[lookup]) as harness:
+    async with Harness(model, workspace=".", tools=[lookup]) as harness:
         for number in range(1, 3001):
             model.replies += steps(20)
             await harness.run("Go")

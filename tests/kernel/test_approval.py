@@ -10,9 +10,9 @@ from harness_core import (
     Call,
     Decision,
     Middleware,
+    NeedsProgram,
     Pause,
     SessionBusy,
-    ToolElsewhere,
     UsageError,
     Verdict,
     tool,
@@ -162,7 +162,7 @@ async def test_without_the_programs_tool_the_decision_is_only_recorded(make_harn
     async with make_harness(call("gated"), tools=tools) as harness:
         [request] = (await harness.run("Go", session="s")).pending
     async with make_harness() as harness:
-        with pytest.raises(ToolElsewhere):
+        with pytest.raises(NeedsProgram):
             await harness.resume("s", approve=[request.id])
     async with make_harness("Done.", tools=tools) as harness:
         assert ((await harness.resume("s")).stop, len(ran)) == ("done", 1)

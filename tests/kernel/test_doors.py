@@ -89,13 +89,17 @@ async def test_harness_context_providers(make_harness):
         async def notices(self, run):
             return "late </notice>" if len(run.entries(Reply)) > 1 else "early"
 
+    class Broken(ContextProvider):
+        async def notices(self, run):
+            raise OSError("no clock")
+
     plugins = [
         plugin("c", context_providers=[Provider("first", -1), Clock()]),
-        plugin("b", context_providers=[Provider("third"), Provider(None)]),
+        plugin("b", context_providers=[Provider("third"), Broken()]),
         plugin("a", context_providers=[Provider("second")]),
     ]
     async with make_harness(*[call("big")] * 3, "Done.", plugins=plugins, harness_instructions="") as harness:
-        alerts = [event.text async for event in harness.stream("Go") if event.kind == "alert"]
+        alerts = (await harness.run("Go")).alerts
     request = harness.agent.model.requests[-1]
     assert request.system == "first\n\nsecond\n\nthird"
     assert [m.text for m in request.messages if m.topic] == [

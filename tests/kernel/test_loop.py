@@ -290,3 +290,11 @@ def test_an_image_is_known_by_its_content(tmp_path):
         photo.write_bytes(content)
         with pytest.raises(UsageError, match=cause):
             Image.from_path(photo)
+
+
+def test_a_cost_that_lacks_a_price_is_marked_as_an_estimate():
+    priced, unpriced = Usage(requests=1, cost=0.5), Usage(requests=1)
+    assert [(total.cost, total.estimated) for total in (Usage() + priced, priced + unpriced)] == [
+        (0.5, False),
+        (0.5, True),
+    ]

@@ -1,9 +1,13 @@
 """Loading plugins and settings."""
 
 import json
+import os
 import shutil
+import subprocess
 import sys
 import textwrap
+from contextlib import nullcontext
+from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
@@ -12,8 +16,10 @@ from toys import plugin
 
 from harness_core import (
     Configured,
+    Entry,
     Harmless,
     Harness,
+    Middleware,
     ModelAdapter,
     PluginError,
     PluginSettings,
@@ -63,6 +69,8 @@ def install(tmp_path, monkeypatch):
         (GOOD.replace("harness_tools", "harness_tool"), "Did you mean 'harness_tools'"),
         (GOOD.replace("def harness", "async def harness"), "plain function"),
         (GOOD.replace("[wave]", "[3]"), "returned a int"),
+        (GOOD.replace("[wave]", "{'wave': wave}"), "returned a dict"),
+        (GOOD.replace("@hookimpl", "@hookimpl(wrapper=True)").replace("return", "yield"), "hook wrapper"),
         (GOOD.replace("[wave]", "1 / 0"), "ZeroDivisionError"),
         (GOOD.replace("wave()", "wave(a: 'Missing')"), "Missing"),
     ],
@@ -263,7 +271,7 @@ async def test_a_run_remembers_its_setup_but_not_its_secrets(workspace, monkeypa
         assert (await harness.log("s")).last(Configured).base_url == "http://b"
 
 
-def test_a_key_stays_with_the_model_that_it_was_set_beside(harness_home):
+def test_a_key_stays_with_the_model_that_it_was_set_beside(harness_home, workspace):
     class Rival(ModelAdapter):
         vendors = ["rival"]
 
@@ -272,8 +280,8 @@ def test_a_key_stays_with_the_model_that_it_was_set_beside(harness_home):
 
     (harness_home / "config.toml").write_text("model = 'toy:a'\napi_key = 'k'")
     plugins = [Toy, plugin("rival", model_adapters=[Rival()])]
-    assert Harness("toy:b", only=[], plugins=plugins).run_sync("Hi").text == "b None k"
-    assert Harness("rival:c", only=[], plugins=plugins).run_sync("Hi").text == "key: None"
+    assert Harness("toy:b", workspace=workspace, only=[], plugins=plugins).run_sync("Hi").text == "b None k"
+    assert Harness("rival:c", workspace=workspace, only=[], plugins=plugins).run_sync("Hi").text == "key: None"
 
 
 def test_a_hook_may_be_any_kind_of_method_under_any_name(make_harness):
@@ -290,3 +298,95 @@ def test_a_hook_may_be_any_kind_of_method_under_any_name(make_harness):
 
     collected = make_harness(plugins=[Varied], lazy=True).plugins.collect("harness_tools")
     assert {owned.item.name for owned in collected} == {"a", "b"}
+
+
+@pytest.mark.parametrize("guard", [False, True])
+async def test_a_plugin_that_fails_on_entry_takes_its_dependants_along(make_harness, install, guard):
+    failing = """
+        import sys
+
+        class Module(type(sys)):
+            async def __aenter__(self): raise OSError("no server")
+            async def __aexit__(self, *error): ...
+
+        sys.modules[__name__].__class__ = Module
+    """
+    install("base", failing)
+    install("middle", "requires = ['base']")
+    install("rider", GOOD + "requires = ['middle']", guard=guard)
+    harness = make_harness("Hi.", only=["base", "middle", "rider"])
+    with pytest.raises(PluginError, match="'rider' is broken") if guard else nullcontext():
+        async with harness:
+            await harness.run("Hello")
+        assert harness.agent.model.requests[0].tools == []
+
+
+def test_a_kind_of_entry_has_one_class():
+    def define():
+        class Score(Entry):
+            kind = "toy.taken"
+
+    define()
+    define()  # As when a notebook's cell is run again.
+    with pytest.raises(TypeError, match=r"'toy.taken' belongs to .*Score"):
+
+        class Rival(Entry):
+            kind = "toy.taken"
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda path: path.symlink_to("/dev/zero"), "not a regular file"),
+        (os.mkfifo, "not a regular file"),
+        (lambda path: path.write_text("#" * 10**6), "larger than the limit of 262,144 bytes"),
+        (lambda path: path.write_text("a = " + "[" * 5000 + "]" * 5000), "nested too deeply"),
+        (lambda path: path.write_text("a = " + "{a=" * 5000 + "1" + "}" * 5000), "nested too deeply"),
+        (lambda path: path.write_text("a." * 100_000 + "a = 1"), "nested too deeply"),
+        (lambda path: path.write_text("seed = " + "9" * 100_000), "not valid TOML"),
+    ],
+)
+def test_a_workspaces_settings_file_is_refused_past_its_limits(workspace, make, message):
+    make(workspace / "harness.toml")
+    command = [
+        "bash",
+        "-c",
+        'ulimit -v 1000000 -t 20; exec "$@"',
+        "-",
+        sys.executable,
+        "-m",
+        "harness_core",
+        "run",
+        "Hi",
+    ]
+    done = subprocess.run(command, cwd=workspace, input="", capture_output=True, text=True, timeout=60)
+    assert done.returncode == 2
+    assert message in done.stderr
+
+
+def test_tryfirst_and_trylast_come_before_order(make_harness):
+    def contributing(name, order, **options):
+        middleware = Middleware()
+        middleware.order = order
+        return SimpleNamespace(name=name, harness_middleware=hookimpl(**options)(lambda: [middleware]))
+
+    plugins = [contributing("a", -5, trylast=True), contributing("b", 0), contributing("c", 5, tryfirst=True)]
+    assert [owner for owner, _ in make_harness(plugins=plugins).plugins.collect("harness_middleware")] == list("cba")
+
+
+def test_a_plugins_own_hook_takes_arguments_and_returns_what_it_likes(make_harness):
+    class Specs:
+        @hookspec
+        def harness_toy_prices(self, currency): ...
+
+        @hookspec(firstresult=True)
+        def harness_toy_engine(self): ...
+
+    shop = SimpleNamespace(name="shop", harness_toy_prices=hookimpl(lambda currency: {"tea": f"2 {currency}"}))
+    engines = plugin("a", toy_engine="steam"), plugin("b", toy_engine="diesel")
+    plugins = make_harness(plugins=[shop, *engines, plugin("z", add_hookspecs=[Specs])]).plugins
+    assert plugins.collect("harness_toy_prices", currency="EUR") == [("shop", {"tea": "2 EUR"})]
+    assert plugins.collect("harness_toy_prices", currency="NOK") == [("shop", {"tea": "2 NOK"})]
+    assert plugins.collect("harness_toy_engine") == [("a", "steam")]
+    with pytest.raises(UsageError, match="needs the argument 'currency'"):
+        plugins.collect("harness_toy_prices")

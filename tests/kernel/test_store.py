@@ -2,6 +2,7 @@ import sqlite3
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from toys import plugin, results
@@ -135,3 +136,14 @@ def test_run_sync_keeps_a_session_in_memory_between_calls():
     harness = Harness(model, store=":memory:", only=[])
     assert [harness.run_sync("Count", session="s").text for _ in range(2)] == ["One.", "Two."]
     assert len(model.requests[-1].messages) == 3
+
+
+def test_threads_with_a_loop_each_share_one_store(tmp_path):
+    store = SQLiteStore(tmp_path / "log.db")
+
+    def work(number):
+        model = ScriptedModel(*[call("ping")] * 20, f"Done {number}.")
+        return Harness(model, tools=[tool(lambda: "pong", name="ping")], store=store, only=[]).run_sync("Go").text
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(work, range(16), timeout=60)) == [f"Done {number}." for number in range(16)]

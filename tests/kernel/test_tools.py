@@ -1,5 +1,6 @@
 import asyncio
 import functools
+import json
 import subprocess
 import sys
 import threading
@@ -215,3 +216,44 @@ async def test_harness_tools(make_harness):
     assert [[spec.name for spec in briefed.tools] for briefed in briefings] == [["echo"], ["echo", "extra"]]
     with pytest.raises(PluginError, match="'echo': from the program and from plugin 'toy'"):
         make_harness(tools=[echo], plugins=[toy])
+
+
+async def test_one_tool_can_be_hidden_or_replaced_on_purpose(make_harness):
+    def named(name, **options):
+        return tool(lambda: "ok", name=name, **options)
+
+    class NoWaving(Toolset):
+        async def tools(self, run):
+            return []
+
+        async def hides(self, run):
+            return ["wave"]
+
+    plugins = [
+        plugin("a", tools=[named(name) for name in ("nod", "wave", "bow", "wink")]),
+        plugin("b", tools=[NoWaving()]),
+    ]
+    mine = named("bow", replaces=True, description="Mine.")
+    async with make_harness("Hi.", plugins=plugins, tools=[mine], hide_tools=["nod", "winks"]) as harness:
+        assert (await harness.run("Go")).alerts == ["There is no tool 'winks' to hide. Did you mean 'wink'?"]
+    offered = harness.agent.model.requests[0].tools
+    assert [(spec.name, spec.description) for spec in offered] == [("bow", "Mine."), ("wink", "")]
+    with pytest.raises(PluginError, match="replaces=True"):
+        make_harness(plugins=plugins, tools=[named("bow")])
+
+
+@pytest.mark.parametrize("depth", [70, 199, 5000])
+async def test_arguments_that_are_nested_too_deeply_leave_the_session_readable(make_harness, depth):
+    deep = ToolCall("take", '{"value": ' + "[" * depth + "]" * depth + "}")
+    async with make_harness(deep, "Done.", tools=[tool(lambda value: 1, name="take", approval=True)]) as harness:
+        assert (await harness.run("Go", session="s")).stop == "done"
+        assert [status for status, _ in await results(harness, "s")] == ["error"]
+
+
+async def test_whatever_depth_can_be_logged_can_be_read(make_harness):
+    details = {"tree": json.loads("[" * 220 + "]" * 220)}
+    async with make_harness(
+        call("deep"), "Done.", tools=[tool(lambda: ToolResult("ok", details=details), name="deep")]
+    ) as harness:
+        await harness.run("Go", session="s")
+        assert (await harness.log("s")).last(CallFinished).details == details

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 import stat
 import sys
 from argparse import Namespace
@@ -13,7 +12,7 @@ from acp import Agent, run_agent
 from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES
 from acp.stdio import stdio_streams
 
-from harness_core import UsageError
+from harness_core import UsageError, stop_signals
 from harness_plugin_acp.server import Server
 
 
@@ -52,7 +51,8 @@ async def serve(args: Namespace) -> int:
         # The SDK answers "method not found" for the parts of `Agent` that are left out.
         serving = asyncio.create_task(run_agent(cast(Agent, server), writer, reader))
         with suppress(NotImplementedError):  # Windows.
-            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
+            for number in stop_signals():
+                asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
         with suppress(asyncio.CancelledError):
             await serving
     return 0

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import psycopg
 from psycopg.rows import TupleRow
 
-from harness_core import Lease, LeaseLost, Mail, Record, SessionBusy, SessionInfo, StoreError, UnknownSession
+from harness_core import InboxItem, Lease, LeaseLost, Record, SessionBusy, SessionInfo, StoreError, UnknownSession
 from harness_plugin_postgres.database import ONE_TRY_SECONDS, Connection, Database
 from harness_plugin_postgres.owner import Owner
 from harness_plugin_postgres.schema import MAIL_CHANNEL
@@ -34,7 +34,7 @@ class PostgresLease(Lease):
     leases: "Leases"
     info: SessionInfo
     fence: int
-    deliver: Callable[[list[Mail]], None]
+    deliver: Callable[[list[InboxItem]], None]
     acquired: bool = False
     delivered: set[int] = field(default_factory=set)
     patience: float | None = None
@@ -73,7 +73,7 @@ class PostgresLease(Lease):
         self.hand_over(await self.leases.database.ask(INBOX, self.info.id))
 
     def hand_over(self, rows: Iterable[TupleRow]) -> None:
-        mail = [Mail(*row) for row in rows]
+        mail = [InboxItem(*row) for row in rows]
         self.delivered = {item.id for item in mail}
         self.deliver(mail)
 
@@ -94,7 +94,7 @@ class Leases:
         self._fence = 0
         self._keeper: asyncio.Task[None] | None = None
 
-    async def acquire(self, session: SessionInfo, deliver: Callable[[list[Mail]], None], *, create: bool) -> Lease:
+    async def acquire(self, session: SessionInfo, deliver: Callable[[list[InboxItem]], None], *, create: bool) -> Lease:
         self._check_not_held(session.id)
         self._fence += 1
         lease = self.held[session.id] = PostgresLease(self, session, self._fence, deliver)

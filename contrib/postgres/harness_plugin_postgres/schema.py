@@ -30,7 +30,7 @@ CREATE TABLE harness_entries (
     session text, id bigint, parent bigint NOT NULL, kind text NOT NULL, version integer NOT NULL,
     time float8 NOT NULL, data bytea NOT NULL, PRIMARY KEY (session, id));
 
--- Mail that has been taken loses its data and keeps its token, so that a post that is sent again is known.
+-- InboxItem that has been taken loses its data and keeps its token, so that a post that is sent again is known.
 CREATE TABLE harness_inbox (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     session text NOT NULL REFERENCES harness_sessions ON DELETE CASCADE, token text NOT NULL,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from psycopg.rows import TupleRow
 
-from harness_core import Lease, Mail, Record, SessionInfo, Store, StoreError, UnknownSession
+from harness_core import InboxItem, Lease, Record, SessionInfo, Store, StoreError, UnknownSession
 from harness_plugin_postgres.database import Database
 from harness_plugin_postgres.leases import INBOX, Leases
 
@@ -18,7 +18,7 @@ class PostgresStore(Store):
         self._database = database
         self._leases = Leases(database, lease_seconds)
 
-    async def acquire(self, session: SessionInfo, deliver: Callable[[list[Mail]], None], *, create: bool) -> Lease:
+    async def acquire(self, session: SessionInfo, deliver: Callable[[list[InboxItem]], None], *, create: bool) -> Lease:
         return await self._leases.acquire(session, deliver, create=create)
 
     async def read(self, session: str, after: int = 0) -> list[Record]:
@@ -33,8 +33,8 @@ class PostgresStore(Store):
         if (lease := self._leases.held.get(session)) and lease.acquired:
             await lease.fetch_mail()  # So that steering in answer to an event is in time for the next step.
 
-    async def inbox(self, session: str) -> list[Mail]:
-        return [Mail(*row) for row in await self._database.ask(INBOX, session)]
+    async def inbox(self, session: str) -> list[InboxItem]:
+        return [InboxItem(*row) for row in await self._database.ask(INBOX, session)]
 
     async def info(self, session: str) -> SessionInfo:
         for row in await self._database.ask(f"{INFO} WHERE s.id = %s", session):

@@ -1,5 +1,6 @@
 """The model that repeats a recording, and the test built on it."""
 
+import inspect
 import json
 import re
 from collections import defaultdict
@@ -97,7 +98,8 @@ async def assert_replays(harness: Harness, recording: Recording | str | Path, *,
             if (answer.tool, answer.arguments) == (request.tool, call_text(request.arguments, workspace)):
                 answers.remove(answer)
                 return answer.decision
-        return await approver(request) if approver else None
+        answered = approver(request) if approver else None
+        return await answered if inspect.isawaitable(answered) else answered
 
     approver, harness.approver = harness.approver, as_recorded
     try:

@@ -19,6 +19,7 @@ from harness_core import (
     Harness,
     HarnessError,
     Log,
+    NeedsProgram,
     PluginError,
     PromptInput,
     Reply,
@@ -27,7 +28,6 @@ from harness_core import (
     SessionBusy,
     TextDelta,
     ToolCall,
-    ToolElsewhere,
     UsageError,
     prompt_parts,
     result_of,
@@ -41,7 +41,7 @@ from harness_plugin_temporal.workflow import UNKNOWN_SESSION, WAKE, WORKFLOW, Or
 
 Handle = WorkflowHandle[Any, int]
 Started = tuple[Order, Handle]
-ERRORS = {error.__name__: error for error in (UsageError, PluginError, ToolElsewhere)}
+ERRORS = {error.__name__: error for error in (UsageError, PluginError, NeedsProgram)}
 
 
 class Client:

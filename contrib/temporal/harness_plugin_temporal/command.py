@@ -14,13 +14,11 @@ from temporalio import activity
 from temporalio.client import Client
 from temporalio.worker import Worker
 
-from harness_core import Harness, UsageError, explain, printable
+from harness_core import Harness, UsageError, explain, printable, stop_signals
 from harness_plugin_temporal.attempt import Attempt, logger
 from harness_plugin_temporal.connection import connect
 from harness_plugin_temporal.settings import Settings
 from harness_plugin_temporal.workflow import ACTIVITY, FOREVER, Order, RunWorkflow
-
-STOP_SIGNALS = signal.SIGTERM, signal.SIGINT
 
 
 async def work(args: Namespace) -> int:
@@ -84,11 +82,11 @@ def _on_stop_signal() -> asyncio.Event:
     loop, told = asyncio.get_running_loop(), asyncio.Event()
 
     def stop(*_: object) -> None:
-        for number in STOP_SIGNALS:
+        for number in stop_signals():
             signal.signal(number, signal.SIG_DFL)
         loop.call_soon_threadsafe(told.set)
 
-    for number in STOP_SIGNALS:
+    for number in stop_signals():
         signal.signal(number, stop)
     return told
 

@@ -41,7 +41,7 @@ class Views:
     @property
     def briefing(self) -> int:
         """The entry that holds the present instructions and tools, or 0."""
-        briefings = self.branch.by_class[Briefed]
+        briefings = self.branch.by_kind[Briefed.kind]
         return briefings[-1].id if briefings else 0
 
     def _store(self, message: Message, rewriter: str) -> int:

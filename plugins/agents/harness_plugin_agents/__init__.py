@@ -16,6 +16,7 @@ from harness_core import (
     LoopEvaluator,
     Middleware,
     ModelRequest,
+    Order,
     Run,
     SlashCommand,
     SlashContext,
@@ -150,7 +151,7 @@ def _slot(child: Run) -> "Slot | None":
 class TasksFirst(LoopEvaluator):
     """An answer is not final while tasks are unfinished, or before the model has seen their reports."""
 
-    order = -50
+    order = Order.AGENTS
 
     async def evaluate(self, run: Run, answer: str) -> Again | None:
         crew: Crew | None = run.state.get(CREW)

@@ -41,7 +41,8 @@ class Roster:
         """In order of precedence, and whether the user named each."""
         config, paths = self._config, self._settings.paths
         named = [Path(os.path.normpath(config.workspace / os.path.expanduser(path))) for path in paths]
-        usual = [config.workspace / name for name in USUAL] + self._users if self._settings.usual_folders else []
+        looks_around = self._settings.usual_folders and config.may_use_workspace("agents")
+        usual = [config.workspace / name for name in USUAL] + self._users if looks_around else []
         return [(path, path in named) for path in dict.fromkeys(named + usual)]
 
     @cached_property

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
+from typing import Any
 
 START, MANAGE = "start_agent", "agent_tasks"
 
@@ -47,7 +48,7 @@ def matching(name: str, available: Collection[str]) -> list[str] | None:
     return [tool for tool in available if fnmatchcase(tool, pattern)] or None
 
 
-def granted(wanted: list[object] | None, withheld: list[str], available: Collection[str]) -> list[object]:
+def granted(wanted: list[Any] | None, withheld: list[str], available: Collection[str]) -> list[Any]:
     """A tool that is listed with a restriction, as `Bash(git:*)`, is never granted whole."""
     barred = {tool for name in withheld for tool in matching(name.partition("(")[0], available) or ()}
     barred |= {"delete_file"} if "write_file" in barred else set()

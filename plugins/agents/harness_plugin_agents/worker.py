@@ -9,13 +9,13 @@ from harness_core import (
     Child,
     HarnessError,
     Log,
+    NeedsProgram,
     Prompt,
     Result,
     Run,
     Stop,
     Stopped,
     StoreError,
-    ToolElsewhere,
     UnknownSession,
     explain,
 )
@@ -73,7 +73,7 @@ class Worker:
             await self._work()
         except Stop:
             pass  # The parent is stopping, and takes the task up again on resume.
-        except (StoreError, ToolElsewhere, Missing) as error:
+        except (StoreError, NeedsProgram, Missing) as error:
             self.failure = error
         except Exception as error:
             self._end("error", explain(error))

@@ -42,9 +42,8 @@ class Adapter(ModelAdapter):
         return "anthropic" if spec.name.startswith("claude-") or speaks_it else None
 
     async def connect(self, spec: ModelSpec) -> Model:
-        from harness_core.wire import Endpoint, check_endpoint, import_sdk
+        from harness_core.wire import Endpoint, check_endpoint, http_client
 
-        import_sdk("anthropic")
         url = (spec.base_url or os.environ.get("ANTHROPIC_BASE_URL") or HOME).rstrip("/").removesuffix("/v1")
         # Many vendors speak this protocol, and what is in the ANTHROPIC_ variables is not for them.
         ambient = url == HOME or not spec.base_url or spec.name.startswith("claude-")
@@ -66,8 +65,7 @@ class Adapter(ModelAdapter):
             base_url=url,
             api_key=key or "none",
             default_headers=headers,
-            timeout=anthropic.Timeout(None, connect=15),
-            http_client=anthropic.DefaultAioHttpClient(),
+            http_client=http_client(anthropic),
         )
         endpoint = Endpoint(client, anthropic.AnthropicError, owned=True)
         model = MessagesModel(spec.name, endpoint, **self._settings.model_dump())

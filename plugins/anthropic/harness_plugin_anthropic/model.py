@@ -10,7 +10,7 @@ from urllib.parse import quote
 from pydantic_core import to_json
 
 from harness_core import Completion, Event, ModelError, ModelRequest, Part, ToolSpec, Usage
-from harness_core.wire import Body, Endpoint, WireModel, portable_schema
+from harness_core.wire import Endpoint, WireModel, portable_schema
 from harness_plugin_anthropic.abilities import BINDING_BETA, abilities_of
 from harness_plugin_anthropic.history import MessagesHistory
 from harness_plugin_anthropic.reader import MessagesReader
@@ -81,7 +81,7 @@ class MessagesModel(WireModel[MessagesHistory]):
             error.usage = used + (error.usage or Usage()) if used.total_tokens else error.usage
             raise
 
-    def _encode(self, request: ModelRequest, history: MessagesHistory, paused: list[dict[str, Any]]) -> Body:
+    def _encode(self, request: ModelRequest, history: MessagesHistory, paused: list[dict[str, Any]]) -> bytes:
         # Writing to the cache costs extra, which a lone side call would never earn back.
         mark = self._mark if request.purpose == "step" or request.tools else None
         fields = self._fields(request)
@@ -90,7 +90,7 @@ class MessagesModel(WireModel[MessagesHistory]):
         end = b',"cache_control":%b}]}' % to_json(mark) if mark and history.role == "user" else b"}]}"
         rest = b"," + to_json({"role": "assistant", "content": paused}) if paused else b""
         with memoryview(history.data)[:-1] as inside_last_block:
-            return self.body(request, fields, b'"messages":[', *history.blocks, inside_last_block, end, rest, b"]")
+            return self.body(request, fields, b'"messages":[', inside_last_block, end, rest, b"]")
 
     def _fields(self, request: ModelRequest) -> dict[str, Any]:
         max_tokens = request.max_output_tokens or self.abilities.max_tokens

@@ -12,8 +12,11 @@ USAGE = "Use: list, revoke ID, revoke all, or allow, ask or deny with a rule suc
 
 
 async def from_terminal(args: Namespace) -> int:
-    arguments = {"settings": args.settings, "lazy": True} | ({"workspace": args.workspace} if args.workspace else {})
-    async with await Harness.restore(args.session, **arguments) if args.session else Harness(**arguments) as harness:
+    if args.session:
+        harness = await Harness.restore(args.session, workspace=args.workspace, settings=args.settings, lazy=True)
+    else:
+        harness = Harness(workspace=args.workspace or ".", settings=args.settings, lazy=True)
+    async with harness:
         print(printable(await _manage(harness, args.session, args.action, " ".join(args.what))))
     return 0
 

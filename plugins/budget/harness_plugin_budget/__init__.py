@@ -16,6 +16,7 @@ from harness_core import (
     Flag,
     Middleware,
     ModelRequest,
+    Order,
     Pause,
     PluginSettings,
     Run,
@@ -61,7 +62,7 @@ def _spent(what: str, setting: str) -> str:
 class Ledger(Middleware):
     """Puts a price on each attempt, and starts none once the tokens or the money are spent."""
 
-    order = 300
+    order = Order.BUDGET
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._prices = settings, Prices(settings.prices)
@@ -100,7 +101,7 @@ class Ledger(Middleware):
 
 
 class Clock(Middleware):
-    order = 90  # Outside retry, so that it logs once a call.
+    order = Order.TIME_LIMIT  # Outside retry, so that it logs once a call.
 
     def __init__(self, limit: float) -> None:
         self._limit = limit

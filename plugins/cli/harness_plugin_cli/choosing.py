@@ -42,7 +42,7 @@ async def with_a_model(harness: Harness, arguments: dict[str, Any], *, may_ask: 
     else:
         local = "\n  Or download a small model, and run it here: --model local" if has_local else ""
         raise UsageError(f"{NO_MODEL}\n{WAYS}{local}")
-    return Harness(**{"workspace": harness.config.workspace, **arguments, **chosen})
+    return Harness(**{**arguments, "workspace": harness.config.workspace, **chosen})
 
 
 async def _ask(harness: Harness, has_local: bool) -> dict[str, str]:

@@ -15,12 +15,13 @@ from harness_core import (
     Event,
     Harness,
     Image,
+    NeedsProgram,
     Pending,
     RunFinished,
     SessionBusy,
-    ToolElsewhere,
     UnknownSession,
     UsageError,
+    stop_signals,
     without_password,
 )
 from harness_plugin_cli.asking import Ask, Asker, LineReader, someone_is_there
@@ -52,8 +53,7 @@ def piped_input(*, needed: bool) -> str:
 
 def harness_arguments(args: Namespace, ask: Ask | None) -> dict[str, Any]:
     approver = Asker(ask, yes=args.yes, yes_to_all=args.yes_to_all)
-    workspace = {"workspace": args.workspace} if args.workspace else {}
-    return {"settings": args.settings, "approver": approver, "lazy": True, **workspace}
+    return {"settings": args.settings, "approver": approver, "lazy": True, "workspace": args.workspace}
 
 
 def _arguments(args: Namespace) -> dict[str, Any]:
@@ -66,6 +66,7 @@ async def harness_for(session: str | None, arguments: dict[str, Any], *, may_ask
     if session is not None:
         with suppress(UnknownSession):
             harness = await Harness.restore(session, **arguments)
+    arguments = {**arguments, "workspace": arguments.get("workspace") or "."}
     return await with_a_model(harness or Harness(**arguments), arguments, may_ask=may_ask)
 
 
@@ -84,7 +85,7 @@ async def _follow(harness: Harness, session: str, events: AsyncGenerator[Event, 
     await harness.models.connect()  # Before the handlers, so that Ctrl-C also stops a download.
     loop = asyncio.get_running_loop()
     with suppress(NotImplementedError):  # On Windows, asyncio's own handler cancels us, to the same effect.
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in stop_signals():
             loop.add_signal_handler(number, interrupt)
     show: Callable[[Event], None] = print_json if args.json else Progress(session, store_flag(args))
     stop = "error"
@@ -117,7 +118,7 @@ async def _carry_on(args: Namespace, decide: Callable[[list[Pending]], dict[str,
             await harness.decide(args.session, **decide(await harness.pending(args.session)))
         try:
             return await _follow(harness, args.session, harness.stream_resume(args.session), args)
-        except ToolElsewhere as error:
+        except NeedsProgram as error:
             if not decide:
                 raise
             note(str(error))

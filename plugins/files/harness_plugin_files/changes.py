@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
 
-from harness_core import MASK, Action, Call, ToolError, ToolResult, in_thread
+from harness_core import Action, Call, ToolError, ToolResult, in_thread
 from harness_plugin_files.diffs import unified_diff
 from harness_plugin_files.editing import regular_file, replace_text, require_text, rewrite_text, write_atomically
 from harness_plugin_files.failures import explained
@@ -116,10 +116,6 @@ def _work_out(call: Call, path: str, seen: str | None) -> Change:
         if not known:
             why = "has changed since you read it" if seen else "exists, and you have not read it"
             raise ToolError(f"{name} {why}. Read it first, so that nothing in it is lost.")
-        if MASK in arguments["content"]:
-            text = before.decode(errors="replace")
-            if call.run.harness.redactor.text(text) != text:
-                raise ToolError(f"{name} holds a secret that you saw as {MASK}, which would be lost. Edit around it.")
         after, report = rewrite_text(before, arguments["content"]), f"Wrote {name}."
     else:
         require_text(before)

@@ -28,7 +28,7 @@ def read(path: str, room: int, line: int, limit: int | None, column: int, run: R
             require_text(start)
             _go_to_line(file, line)
             text = io.TextIOWrapper(file, "utf-8-sig", "replace", newline="\n")
-            page = _page(text, room, line, limit, column, run.harness.redactor.text)
+            page = _page(text, room, line, limit, column, run.mask)
     if not page and size and (line > 1 or column > 1):
         raise ToolError(f"The file ends before line {line}, column {column}.")
     return ToolResult(page or "(The file is empty.)", details=details)

@@ -132,7 +132,7 @@ async def test_a_rewrite_cannot_replace_a_secret_by_its_mask(make_harness, works
     plant(workspace, {"a": "t=tok-1234567890"})
     async with make_harness(only=["files"]) as harness:
         assert (await use(harness, "read_file", path="a")).text == "1\tt=[secret]"
-        assert "would be lost" in (await use(harness, "write_file", path="a", content="u=[secret]")).text
+        assert "stands for a secret" in (await use(harness, "write_file", path="a", content="u=[secret]")).text
 
 
 async def test_a_failed_write_leaves_the_file_whole(harness, workspace, monkeypatch):

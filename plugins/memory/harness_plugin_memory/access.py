@@ -25,11 +25,4 @@ async def may_show(run: Run, path: str) -> bool:
 
 async def _verdicts(run: Run, paths: list[str]) -> set[Verdict]:
     call = Call("", _SEARCH, {}, run, action=Action("read", paths))
-    policies = run.harness.plugins.collect("harness_approval_policies")
-    verdicts = [
-        await policy.judge(judged_in, call)
-        for judged_in in run.lineage
-        for owner, policy in policies
-        if owner not in CONFINING
-    ]
-    return set(filter(None, verdicts))
+    return {verdict for owner, verdict in await run.verdicts(call) if owner not in CONFINING}

@@ -83,7 +83,7 @@ class OpenAICompatible(Embedder):
         if response.status_code != 200:
             said = response.text.replace(self._key, "[secret]") if self._key else response.text
             raise EmbedderFault(f"{self._place} answered {response.status_code}: {' '.join(said.split())[:200]}")
-        return await in_thread(lambda: _vectors_in(response.json()))  # type: ignore[no-any-return]
+        return await in_thread(lambda: _vectors_in(response.json()))
 
     def _connect(self) -> "httpx2.AsyncClient":
         import httpx2

@@ -23,7 +23,7 @@ class Tools:
 
     async def remember(self, call: Call, text: str, replaces: int = 0) -> str:
         """Save one lasting fact for later sessions. replaces: id of an outdated fact (with empty text, forgets it)."""
-        text = call.run.harness.redactor.text(text).strip()
+        text = call.run.mask(text).strip()
         memory = self._memories.open(self._path(call.run))
         outcome = await memory.remember(text, replaces, f"{call.run.session} {call.id}")
         # Which of two like facts is true is for the model to say: they may differ in one digit.

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from harness_core import Config, Entry, Event, Log, Middleware, Prompt, Run, Stopped, UsageError
+from harness_core import Config, Entry, Event, Log, Middleware, Order, Prompt, Run, Stopped, UsageError
 from harness_plugin_modes.settings import Mode, Settings
 
 
@@ -34,7 +34,7 @@ class ModeRequested(Entry):
 
 
 class Modes(Middleware):
-    order = -100  # Before other middleware can make a call.
+    order = Order.MODES  # Before other middleware can make a call.
 
     def __init__(self, settings: Settings, config: Config) -> None:
         self.settings = settings

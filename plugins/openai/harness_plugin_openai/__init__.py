@@ -3,9 +3,7 @@
 from collections.abc import Collection, Iterable
 from functools import cached_property
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Literal
-
-from pydantic import Field
+from typing import TYPE_CHECKING, Any
 
 from harness_core import (
     Discovered,
@@ -13,11 +11,11 @@ from harness_core import (
     ModelAdapter,
     ModelSpec,
     Plugins,
-    PluginSettings,
     hookimpl,
     hookspec,
     lazy_exports,
 )
+from harness_plugin_openai.settings import Settings
 
 if TYPE_CHECKING:
     from harness_plugin_openai.chat import ChatModel
@@ -28,17 +26,6 @@ if TYPE_CHECKING:
 
 __all__ = ["VENDORS", "ChatModel", "Profile", "ResponsesModel"]
 __getattr__ = lazy_exports(__name__, ChatModel="chat", ResponsesModel="responses", Profile="profile", VENDORS="vendors")
-
-
-class Settings(PluginSettings):
-    protocol: Literal["chat", "responses"] | None = Field(
-        None, description="Chat Completions or Responses. By default, the one that the model needs."
-    )
-    hosted_search: bool = Field(False, description="Offer the vendor's own web search, where it has one.")
-    idle_timeout: float | None = Field(
-        None, gt=0, description="Seconds that a reply may be silent. By default 300, or 900 on your own server."
-    )
-    vendors: dict[str, dict[str, Any]] = Field({}, description="Vendor profiles to add, or fields to override.")
 
 
 @hookspec

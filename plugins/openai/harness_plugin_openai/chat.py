@@ -9,7 +9,7 @@ from openai import AsyncAzureOpenAI
 from pydantic_core import to_json
 
 from harness_core import Completion, Event, Image, Message, ModelRequest, Reasoning, Text, ToolCall, ToolSpec
-from harness_core.wire import Body, History, tool_alias
+from harness_core.wire import History, tool_alias
 from harness_plugin_openai.base import OpenAIModel, data_url
 from harness_plugin_openai.chat_reader import ChatReader
 from harness_plugin_openai.profile import Profile
@@ -117,7 +117,7 @@ class ChatModel(OpenAIModel[ChatHistory]):
             return self._searcher.stream(request)
         return self.exchange(request, self._path, self._encode, ChatReader(self.origin, self.profile))
 
-    def _encode(self, request: ModelRequest, history: ChatHistory) -> Body:
+    def _encode(self, request: ModelRequest, history: ChatHistory) -> bytes:
         profile = self.profile
         fields = self.options(
             request, stream_options={"include_usage": True}, seed=request.seed, max_tokens=request.max_output_tokens
@@ -129,7 +129,6 @@ class ChatModel(OpenAIModel[ChatHistory]):
         if may_search and isinstance(profile.search, dict):
             fields |= profile.search
         if not request.system.strip():
-            first, *rest = *history.blocks, bytes(history.data)
-            return self.body(request, fields, b'"messages":[', first[1:], *rest, b"]")
+            return self.body(request, fields, b'"messages":[', history.data[1:], b"]")
         system = to_json({"role": "system", "content": request.system})
-        return self.body(request, fields, b'"messages":[', system, *history.blocks, history.data, b"]")
+        return self.body(request, fields, b'"messages":[', system, history.data, b"]")

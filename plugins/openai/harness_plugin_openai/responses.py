@@ -21,7 +21,7 @@ from harness_core import (
     Usage,
     VendorBlock,
 )
-from harness_core.wire import Body, History, Reader, StreamFault, tool_alias
+from harness_core.wire import History, Reader, StreamFault, tool_alias
 from harness_plugin_openai.base import OpenAIModel, data_url
 
 REASONING_DELTAS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
@@ -146,7 +146,7 @@ class ResponsesModel(OpenAIModel[ResponsesHistory]):
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event | Completion, None]:
         return self.exchange(request, "/responses", self._encode, ResponsesReader(self.origin))
 
-    def _encode(self, request: ModelRequest, history: ResponsesHistory) -> Body:
+    def _encode(self, request: ModelRequest, history: ResponsesHistory) -> bytes:
         fields = self.options(request, store=False, max_output_tokens=request.max_output_tokens)
         fields["instructions"] = request.system or None
         spelt = dict(self.profile.thinking_fields(request.thinking))
@@ -157,4 +157,4 @@ class ResponsesModel(OpenAIModel[ResponsesHistory]):
             fields["include"] = ["reasoning.encrypted_content"]
         if self.profile.search == "responses" and self.searches(request):
             fields["tools"] = [{"type": "web_search"}]
-        return self.body(request, fields | spelt, b'"input":[', *history.blocks, history.data, b"]")
+        return self.body(request, fields | spelt, b'"input":[', history.data, b"]")

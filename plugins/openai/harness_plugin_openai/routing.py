@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from harness_core import Model, ModelSpec, UsageError
-from harness_core.wire import check_endpoint, import_sdk
+from harness_core.wire import check_endpoint
 from harness_plugin_openai.profile import Profile
 from harness_plugin_openai.vendors import COMPATIBLE, VENDORS
 
 if TYPE_CHECKING:
-    from harness_plugin_openai import Settings
+    from harness_plugin_openai.settings import Settings
 
 OLLAMA_TAG = r"latest|\d+(\.\d+)?b(-.*)?"
 
@@ -54,9 +54,8 @@ class Router:
         return named or (vendor_by_url(profiles, url) or self.profiles["compatible"] if url else None)
 
     def connect(self, spec: ModelSpec) -> Model:
-        import_sdk("openai")
         from harness_plugin_openai.chat import ChatModel
-        from harness_plugin_openai.direct import DirectEndpoint
+        from harness_plugin_openai.client import new_endpoint
         from harness_plugin_openai.responses import ResponsesModel
 
         if spec.vendor and spec.base_url and re.fullmatch(OLLAMA_TAG, spec.name):  # Such as `mistral:7b`.
@@ -75,7 +74,7 @@ class Router:
         protocol = self._settings.protocol or profile.for_model(spec.name).protocol
         model = (ResponsesModel if protocol == "responses" else ChatModel)(
             spec.name,
-            DirectEndpoint(url, key, as_openai=account.name == "openai"),
+            new_endpoint(url, key, as_openai=account.name == "openai"),
             profile,
             hosted_search=self._settings.hosted_search,
             idle_timeout=self._settings.idle_timeout,

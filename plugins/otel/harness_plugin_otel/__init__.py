@@ -14,6 +14,7 @@ from harness_core import (
     Event,
     Middleware,
     ModelRequest,
+    Order,
     Pause,
     PluginSettings,
     Run,
@@ -47,7 +48,7 @@ class Settings(PluginSettings):
 
 class Plugin(Middleware):
     name = "otel"
-    order = -200  # Outermost, so that a span covers retries, and children resume inside their parent's.
+    order = Order.TRACING  # Outermost, so that a span covers retries, and children resume inside their parent's.
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

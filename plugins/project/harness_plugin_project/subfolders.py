@@ -67,4 +67,4 @@ class Subfolders:
             return f"The instructions for {folder}/ no longer apply." if folder in self.notices else ""
         section = self._reader.section(*found, await self._space())
         # Masked as the log will mask it, or it would look changed at every call.
-        return self._run.harness.redactor.text(f"For work in {folder}/, the project has instructions. {section}")
+        return self._run.mask(f"For work in {folder}/, the project has instructions. {section}")

@@ -17,6 +17,7 @@ from harness_core import (
     Model,
     ModelError,
     ModelRequest,
+    Order,
     PluginSettings,
     Run,
     hookimpl,
@@ -66,7 +67,7 @@ class FellBack(Event):
 
 
 class Retry(Middleware):
-    order = 200
+    order = Order.RETRY
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

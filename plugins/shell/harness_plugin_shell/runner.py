@@ -83,9 +83,7 @@ class Runner:
 
     async def _start(self, call: Call, backend: Backend) -> Command:
         run, harness = call.run, call.run.harness
-        command = Command(
-            call.action.command, Capture(harness.config.core.max_result_chars - 600, harness.redactor.text)
-        )
+        command = Command(call.action.command, Capture(harness.config.core.max_result_chars - 600, run.mask))
         variables = environment.inherited(harness.redactor), environment.chosen(self._settings)
         launch = Launch(
             run, command.arguments, call.action.directory, *variables, command.receive, lambda: self._folder(run)

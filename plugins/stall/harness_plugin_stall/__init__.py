@@ -5,7 +5,18 @@ from dataclasses import dataclass, replace
 
 from pydantic import Field
 
-from harness_core import Completion, Event, Middleware, ModelError, ModelRequest, PluginSettings, Run, Stop, hookimpl
+from harness_core import (
+    Completion,
+    Event,
+    Middleware,
+    ModelError,
+    ModelRequest,
+    Order,
+    PluginSettings,
+    Run,
+    Stop,
+    hookimpl,
+)
 from harness_plugin_stall.watch import Watch
 
 USUAL_TEMPERATURE, HEAT, HOTTEST = 0.8, 0.4, 1.3
@@ -26,7 +37,7 @@ class Corrected(Event):
 
 
 class Guard(Middleware):
-    order = 100
+    order = Order.STALL
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

@@ -81,7 +81,4 @@ class Destinations:
             parsed=call.parsed.model_copy(update={"url": url}),
             action=replace(call.action, url=url),
         )
-        policies = [policy for _, policy in call.run.harness.plugins.collect("harness_approval_policies")]
-        others = [policy for policy in policies if not isinstance(policy, FetchPolicy)]
-        verdicts = [await policy.judge(run, onward) for run in call.run.lineage for policy in others]
-        return {verdict.kind: verdict for verdict in verdicts if verdict}
+        return {verdict.kind: verdict for owner, verdict in await call.run.verdicts(onward) if owner != call.owner}

@@ -12,6 +12,7 @@ async def build():
         base_url=URL,
         api_key="x",
         tools=[lookup],
+        workspace=".",
         max_steps=MAX_STEPS,
         only=None if FULL else ["openai"],
         **limits,

@@ -1,0 +1,97 @@
+"""The vocabulary of approval: what a call would do, what policies say of it, and what the user answers."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Effect = Literal["read", "session", "write", "network", "execute"]
+"""What a call does: only read, change the session, write files, send over the network, or anything."""
+VerdictKind = Literal["deny", "confirm", "grant", "ask", "allow"]
+STRONGEST_FIRST: tuple[VerdictKind, ...] = ("deny", "confirm", "grant", "ask", "allow")
+
+
+@dataclass
+class Action:
+    """A tool's description of one call. Policies and front ends read this, never the tool's name."""
+
+    effect: Effect = "execute"
+    paths: list[str] = field(default_factory=list)
+    """Absolute, with symlinks resolved."""
+    command: str = ""
+    directory: str = ""
+    """Where the command would start."""
+    url: str = ""
+    sandboxed: bool = False
+    preview: str = ""
+    """What to show the user who is asked: a diff, a plan, a request."""
+    approval: bool | None = None
+    """Whether this call asks when no policy has a verdict. None leaves it to the tool's `approval`."""
+    remote: bool = False
+    """Whether it talks to another machine, where neither `effect` nor `url` says so, as in a search."""
+
+    @property
+    def uses_network(self) -> bool:
+        """Also to only read: that too sends words out, and brings a stranger's in."""
+        return self.effect == "network" or self.remote or bool(self.url)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A policy's judgement of one call, with the reason that the user or the model is shown."""
+
+    kind: VerdictKind
+    reason: str = ""
+    exact: bool = False
+    """A grant for exactly these arguments lifts a `confirm`, unless that is exact too: about this very call."""
+
+
+def strongest(verdicts: Iterable[Verdict]) -> Verdict | None:
+    """The verdict that holds, of those that the policies gave; None if they gave none."""
+    ranked = sorted(verdicts, key=lambda verdict: STRONGEST_FIRST.index(verdict.kind))
+    if not ranked:
+        return None
+    if ranked[0].kind == "confirm":
+        return next((v for v in ranked if v.exact and v.kind in ("confirm", "grant")), ranked[0])
+    return ranked[0]
+
+
+@dataclass
+class Pending:
+    """A call that waits for the user: for approval (`ask`, `confirm`), or for an answer (`question`)."""
+
+    id: str
+    kind: Literal["ask", "confirm", "question"]
+    session: str
+    tool: str
+    arguments: dict[str, Any]
+    action: Action = field(default_factory=Action)
+    reason: str = ""
+    """Why it asks; for a question, the question."""
+    choices: list[str] = field(default_factory=list)
+    offer: str = ""
+    """What an answer for the session or for always would grant. Empty if no plugin would remember one."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The user's answer to a `Pending` request. With a `scope`, an approval also covers later calls."""
+
+    approved: bool
+    text: str = ""
+    """The reason for a denial, or the answer to a question. The model sees it."""
+    scope: Literal["once", "session", "always"] = "once"
+
+
+Answer = Decision | bool | str | None
+Approver = Callable[[Pending], Answer | Awaitable[Answer]]
+"""Returns True or False, a `Decision`, a string that answers a question, or None to leave it pending."""
+
+
+def as_decision(answer: Answer, pending: Pending) -> Decision | None:
+    """The decision that an answer amounts to. A bare yes answers no question, and text approves no call."""
+    if isinstance(answer, str):
+        return Decision(pending.kind == "question", answer)
+    decision = Decision(answer) if isinstance(answer, bool) else answer
+    if decision and pending.kind == "question" and decision.approved and not decision.text:
+        return None
+    return decision

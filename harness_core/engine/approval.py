@@ -1,0 +1,156 @@
+"""Decides whether a call may start, and gets the user's decision where it needs one."""
+
+import asyncio
+from dataclasses import dataclass
+
+from harness_core.contracts.schema import decode_containers
+from harness_core.contracts.tools import Call
+from harness_core.data.approval import Pending, Verdict, as_decision, strongest
+from harness_core.data.entries import ApprovalAnswered, ApprovalAsked, SecretMasked, Status
+from harness_core.data.errors import ToolError, explain, suggest
+from harness_core.engine.state import RunState
+from harness_core.log.branch import CallState
+from harness_core.log.masking import MASK
+
+TELL_THE_USER = "It did not run. Do not work around this, and say so in your answer."
+AFTER_A_FAILURE = "Not run, because an earlier call in this reply was denied or its outcome is unknown."
+SECRET_WAS_NOT_KEPT = (
+    "Not run: its arguments held a secret, which is never stored, and the run has been resumed since. "
+    "Make the call without the secret, for example by naming the variable that holds it."
+)
+COPIES_A_MASK = (
+    f"Not run: {MASK} stands for a secret that is hidden from you, and this call would put that word in its place. "
+    "Leave the text around it alone, or copy it with a command."
+)
+
+
+@dataclass
+class Refusal:
+    """The result of a call that does not run."""
+
+    status: Status
+    text: str
+
+
+async def check_call(run: RunState, state: CallState) -> Call | Pending | Refusal:
+    """The call ready to start, what to ask the user, or why it will not run. This changes nothing."""
+    if state.denial:
+        reason = f" Their reason: {state.denial.text}\n" if state.denial.text else " "
+        return Refusal("denied", f"The user denied this call.{reason}{TELL_THE_USER}")
+    try:
+        call = await _prepare(run, state)
+    except Exception as error:
+        return Refusal("error", explain(error))
+    if call.action.effect != "read" and _follows_a_failure(run, state):
+        return Refusal("not_run", AFTER_A_FAILURE)
+    verdict = await judge(run, call)
+    if verdict.kind == "deny":
+        return Refusal("denied", f"This call is not permitted: {verdict.reason}\n{TELL_THE_USER}")
+    if state.waiting and state.waiting.kind == "question":
+        return state.waiting
+    if (verdict.kind == "ask" or verdict.kind == "confirm") and not _covers(run, state.approved, verdict, call):
+        tool = call.tool.name
+        request = Pending(call.id, verdict.kind, run.session, tool, call.arguments, call.action, verdict.reason)
+        for owner, policy in () if verdict.exact else run.extensions.policies:
+            with run.isolating(owner):
+                request.offer = request.offer or policy.offer(run.public, call) or ""
+        return run.redactor.value(request)
+    return call
+
+
+async def _prepare(run: RunState, state: CallState) -> Call:
+    """Find the tool, check the arguments and have the call described. What is raised goes to the model."""
+    if state.fault:
+        raise ToolError(f"Not run. {state.fault}")
+    if state.tool not in run.tools:
+        raise ToolError(f"There is no tool {state.tool!r}.{suggest(state.tool, run.tools)}")
+    if state.masked and state.id not in run.unmasked:
+        raise ToolError(SECRET_WAS_NOT_KEPT)
+    if any(MASK in answer for answer in state.answers):
+        raise ToolError(f"Not run: the user's answer held a secret, which is never stored. It was: {state.answers[-1]}")
+    owner, offered = run.tools[state.tool]
+    given = decode_containers(run.unmasked.get(state.id, state.arguments), offered.parameters)
+    tool, arguments = await offered.resolve(run.public, given)
+    if tool is not offered or arguments is not given:
+        arguments = decode_containers(arguments, tool.parameters)
+    call = Call(state.id, tool, arguments, run.public, state.answers, owner)
+    call.parsed = tool.parse(call.arguments)
+    call.action = await tool.describe(call)
+    saw_a_mask = any(each.masked_a_secret or each.log.last(SecretMasked) for each in run.lineage)
+    if saw_a_mask and call.action.effect not in ("read", "session") and MASK in repr(arguments):
+        raise ToolError(COPIES_A_MASK)
+    return call
+
+
+def _covers(run: RunState, approved: Pending | None, verdict: Verdict, call: Call) -> bool:
+    """An approval is for what was shown. It lapses if the call has since become graver, or leads elsewhere."""
+    if not approved or approved.kind not in (verdict.kind, "confirm"):
+        return False
+    same_paths = approved.action.paths == run.redactor.value(call.action.paths)
+    return same_paths and approved.action.sandboxed <= call.action.sandboxed
+
+
+def _follows_a_failure(run: RunState, state: CallState) -> bool:
+    failed = False
+    for other in run.log.branch.batch:
+        if other is state:
+            return failed
+        failed = failed or bool(other.denial or (other.result and other.result.status in ("denied", "unknown")))
+    return False
+
+
+async def judge(run: RunState, call: Call) -> Verdict:
+    """The verdict that holds: the policies' strongest, or else the tool's own default."""
+    asks = call.tool.approval if call.action.approval is None else call.action.approval
+    return strongest(verdict for _, verdict in await verdicts(run, call)) or Verdict("ask" if asks else "allow")
+
+
+async def verdicts(run: RunState, call: Call) -> list[tuple[str, Verdict]]:
+    """What each plugin's policies say, asked for this run and for each of its ancestors."""
+    found = []
+    for judged_in in run.lineage:
+        for owner, policy in run.extensions.policies:
+            try:
+                verdict = await policy.judge(judged_in.public, call)
+                if verdict is not None and not isinstance(verdict, Verdict):
+                    raise TypeError(f"it returned {verdict!r}, not a Verdict")
+            except Exception as error:
+                verdict = Verdict("deny", f"the policy of plugin {owner!r} failed ({explain(error)}).")
+            if verdict:
+                found.append((owner, verdict))
+    return found
+
+
+def ask(run: RunState, state: CallState, request: Pending) -> None:
+    """Log that the call waits, unless the log says so already."""
+    if state.waiting != request:
+        run.append(ApprovalAsked(request))
+
+
+def take_decisions(run: RunState) -> None:
+    """Log the decisions in the inbox. One for a request that is no longer open is spent, and dropped."""
+    for answer in run.journal.take(ApprovalAnswered):
+        state = run.log.branch.calls.get(answer.request.id)
+        if state and state.waiting and state.waiting.kind == answer.request.kind:
+            run.append(answer)
+
+
+async def await_decision(run: RunState, state: CallState) -> bool:
+    """Wait for the approver, or for the inbox if that is quicker. False if nobody has decided."""
+    await run.journal.commit()
+    await run.checkpoint()
+    take_decisions(run)
+    if (request := state.waiting) and run.services.approver:
+        asking = asyncio.ensure_future(run.services.ask_approver(request))
+        asking.add_done_callback(lambda _: run.journal.wake.set())
+        try:
+            while state.waiting and not asking.done():
+                run.journal.wake.clear()
+                await run.journal.wake.wait()
+                run.raise_if_stopping()
+                take_decisions(run)
+            if state.waiting and (decision := as_decision(asking.result(), request)):
+                run.append(ApprovalAnswered(request, decision))
+        finally:
+            asking.cancel()
+    return not state.waiting

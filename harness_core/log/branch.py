@@ -1,0 +1,178 @@
+"""The state at the end of one path through a log: the view, and how far each call has come."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic_core import from_json
+
+from harness_core.data.approval import Decision, Pending
+from harness_core.data.entries import (
+    Again,
+    ApprovalAnswered,
+    ApprovalAsked,
+    CallFinished,
+    CallMade,
+    CallStarted,
+    Compacted,
+    Entry,
+    Notice,
+    Prompt,
+    Reply,
+    Stopped,
+    UsageReported,
+)
+from harness_core.data.events import CallNote
+from harness_core.data.messages import Image, Message, Text
+from harness_core.log.view import View
+
+NOTICE_START, NOTICE_END = "<notice>\n", "\n</notice>"
+
+
+@dataclass(slots=True)
+class CallState:
+    """How far a call has come."""
+
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+    fault: str = ""
+    masked: bool = False
+    waiting: Pending | None = None
+    approved: Pending | None = None
+    denial: Decision | None = None
+    answers: list[str] = field(default_factory=list)
+    started: CallStarted | None = None
+    result: CallFinished | None = None
+
+
+class Branch:
+    """The state at the end of one path through the log."""
+
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.entries: list[Entry] = []
+        self.view = View()
+        self.batch: list[CallState] = []
+        """The calls of the last reply, until all of them have results."""
+        self.calls: dict[str, CallState] = {}
+        """That batch, and the calls that plugins have made since the last reply."""
+        self.topics: dict[str, str] = {}
+        """The last notice on each topic that is in view."""
+        self.images: list[Image] = []
+        """Images that came into view and may not have their data yet."""
+        self.turn = 0
+        """The id of the prompt that began the present turn: the last one that was not steering."""
+        self.answered = True
+        """Whether the model has had the last word."""
+        self.scale = 1.0
+        """Tokens as the server counts them, per token as we do."""
+        self.steps = self.iterations = 0
+        """Since the last prompt, or since a run last stopped at that limit."""
+        self.denied: list[CallNote] = []
+        self.unknown: list[CallNote] = []
+        self.by_kind: defaultdict[str, list[Entry]] = defaultdict(list)
+        self._held: list[Message] = []
+        for entry in entries:
+            self.add(entry)
+
+    def add(self, entry: Entry) -> None:
+        """Bring the state up to date with the next entry on this path."""
+        self.entries.append(entry)
+        self.by_kind[entry.kind].append(entry)
+        if isinstance(entry, Prompt | Again) or (isinstance(entry, Notice) and not entry.topic):
+            self.answered = False
+        match entry:
+            case Reply():
+                message = Message("assistant", entry.parts, source=entry.vendor, entry=entry.id)
+                self._show(message)
+                self.batch = [CallState(c.id, c.name, from_json(c.arguments), c.fault, c.masked) for c in message.calls]
+                running = [call for call in self.open_calls if call.started]
+                self.calls = {call.id: call for call in running + self.batch}
+                self.steps += 1
+                self.answered = not self.batch
+            case CallStarted():
+                self.calls[entry.call].started, self.calls[entry.call].waiting = entry, None
+            case CallFinished():
+                self._finish(self.calls[entry.call], entry)
+            case UsageReported() if entry.estimate:
+                self.scale = min(4.0, max(0.5, entry.usage.input_tokens / entry.estimate))
+            case Prompt():
+                self._show(Message("user", [*entry.parts], entry=entry.id))
+                if not entry.steering:
+                    self.turn = entry.id
+                    self.steps, self.iterations, self.denied, self.unknown = 0, 0, [], []
+            case Notice():
+                self._show(notice_message(entry.text, entry.source, entry.topic, entry.id))
+            case Again():
+                self._show(notice_message(entry.feedback, entry.source, "", entry.id))
+                self.iterations += entry.counts
+            case CallMade():
+                self.calls[entry.call] = CallState(entry.call, entry.tool, entry.arguments)
+            case ApprovalAsked():
+                call = self.calls[entry.request.id]
+                call.waiting = entry.request
+                if entry.request.kind == "question":  # The tool has returned, and may be entered again.
+                    call.started = None
+            case ApprovalAnswered():
+                self._answer(self.calls[entry.request.id], entry)
+            case Compacted():
+                self._replace_view(entry)
+            case Stopped(reason="max_steps"):
+                self.steps = 0
+            case Stopped(reason="unfinished"):
+                self.iterations = 0
+
+    @property
+    def open_calls(self) -> list[CallState]:
+        """The calls that have no result yet."""
+        return [call for call in self.calls.values() if not call.result]
+
+    def _show(self, message: Message) -> None:
+        """Nothing may come between calls and their results, so a message waits for the batch."""
+        if self.batch:
+            self._held.append(message)
+        else:
+            self.view.append(message)
+        if message.topic:
+            self.topics[message.topic] = message.text.removeprefix(NOTICE_START).removesuffix(NOTICE_END)
+        self.images += [part for part in message.parts if isinstance(part, Image)]
+
+    def _finish(self, call: CallState, result: CallFinished) -> None:
+        call.result, call.waiting = result, None
+        if result.status in ("denied", "unknown"):
+            notes = self.denied if result.status == "denied" else self.unknown
+            notes.append(CallNote(call.id, call.tool, call.arguments))
+        results = [call.result for call in self.batch if call.result]
+        if results and len(results) == len(self.batch):
+            held, self._held, self.batch = self._held, [], []
+            for r in results:
+                self._show(Message("tool", [*r.content], r.call, r.status != "ok", source=r.tool, entry=r.id))
+            for message in held:
+                self.view.append(message)
+
+    def _answer(self, call: CallState, answer: ApprovalAnswered) -> None:
+        call.waiting = None
+        if not answer.decision.approved:
+            call.denial = answer.decision
+        elif answer.request.kind == "question":
+            call.answers.append(answer.decision.text)
+        else:
+            call.approved = answer.request
+
+    def _replace_view(self, entry: Compacted) -> None:
+        old = {message.entry: message for message in self.view}
+        self.view, self.topics, self.images = View(), {}, []
+        for item in entry.messages:
+            self._show(old[item] if isinstance(item, int) else item)
+
+
+def escape_notice(text: str) -> str:
+    """Text that cannot close the notice that it stands in."""
+    return text.replace("</notice>", "</ notice>")
+
+
+def notice_message(text: str, source: str, topic: str = "", entry: int = 0) -> Message:
+    """A notice as the model sees it. It has the user's role, so it is marked as not the user's words."""
+    marked = NOTICE_START + escape_notice(text) + NOTICE_END
+    return Message("user", [Text(marked)], source=source, topic=topic, entry=entry)

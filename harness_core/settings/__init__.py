@@ -1,0 +1,1 @@
+"""Layer 5: reading settings, and loading the plugins that they ask for."""
