@@ -58,18 +58,22 @@ class Watch:
 
     @cached_property
     def scope(self) -> Scope | None:
+        """What a file tool's watch covers."""
         return None if self.paths is None else Scope(self.paths)
 
     @cached_property
     def only_copies(self) -> bool:
+        """Whether the command explains new files with old times."""
         return only_copies(self.subject.command)
 
     @cached_property
     def arrivals(self) -> set[str]:
+        """The names of what the command was about to move in."""
         return set(self.subject.arrivals)
 
     @property
     def is_dead(self) -> bool:
+        """Whether its pulse has stopped."""
         return self.alive_until != float("inf")
 
 
