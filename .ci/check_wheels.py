@@ -68,7 +68,8 @@ def check_alone(name, scratch):
     for wheel in wheels:
         assert f"{wheel.name.partition('-')[0]}/py.typed" in zipfile.ZipFile(wheel).namelist(), wheel
     run("uv", "pip", "install", "--python", "env", *wheels, cwd=folder)
-    assert states(scripts, folder) == dict.fromkeys(names, "on"), name
+    plugins = [plugin for wheel_name in names for plugin in PROJECTS[wheel_name]["entry-points"]["harness"]]
+    assert states(scripts, folder) == dict.fromkeys(plugins, "on"), name
     shell_result = run(scripts / "python", "-c", TASK, name, cwd=folder)
     assert ("42" in shell_result) == ("shell" in names), (name, shell_result)
     if name == "shell":

@@ -64,6 +64,9 @@ async def main(workspace):
     await timed(workspace, "classify and run `grep -r` on them", "run_shell", command="grep -r function_9_9_9 .")
     if sandbox:
         await timed(workspace, "a command under bubblewrap, beside them", "run_shell", 5, sandbox, command="true")
+        for folder in range(10_000):
+            (workspace / f"build0/output{folder}").mkdir(parents=True)
+        await timed(workspace, "  and beside 10,000 ignored folders too", "run_shell", 5, sandbox, command="true")
     limit = {"files": {"search_timeout": 2}}
     await timed(workspace, "a catastrophic regex, limit 2 s", "search_files", 1, limit, "error", pattern=r"(.*)*X")
 

@@ -186,3 +186,17 @@ def test_a_worker_that_cannot_work_says_why(cli, arguments, cause):
 def test_the_sdk_is_not_imported_with_the_plugin():
     code = "import sys, harness_plugin_temporal; sys.exit('temporalio' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+async def test_the_folder_that_a_worker_loads_its_app_from_is_guarded(client, workers, workspace):
+    (workspace / "writer.py").write_text("""
+from harness_core import Harness
+from harness_core.testing import ScriptedModel, call
+
+def make():
+    writes = [call("write_file", path=path, content="") for path in ("billing.py", "tree_sitter_bash.py")]
+    return Harness(ScriptedModel(*writes), workspace=".", only=["files", "temporal"])
+""")
+    workers.start("--app", "writer:make", PYTHONSAFEPATH="1")  # As under the `harness` command.
+    (request,) = (await client.run("Go.", session="s")).pending
+    assert (request.kind, request.arguments["path"]) == ("confirm", "tree_sitter_bash.py")

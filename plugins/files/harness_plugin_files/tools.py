@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from harness_core import Action, Call, Run, Tool, ToolResult, in_thread, tool
+from harness_plugin_files.rules import Rules
 
 Path = Annotated[str, Field(json_schema_extra=lambda schema: schema.pop("default", None))]
 Count = Annotated[int | None, Field(ge=0, json_schema_extra=lambda schema: schema.pop("minimum", None))]
@@ -12,8 +13,6 @@ Count = Annotated[int | None, Field(ge=0, json_schema_extra=lambda schema: schem
 
 
 def _describe_read(call: Call) -> Action:
-    from harness_plugin_files.rules import Rules
-
     return Rules.of(call.run).action("read", call.parsed["path"])
 
 

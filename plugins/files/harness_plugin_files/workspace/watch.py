@@ -29,7 +29,7 @@ class Watch(Middleware):
     A back end calls `begin` for a command's mounts, and `end` when nothing of the command is left.
     """
 
-    order = 450  # Inside rewind's, which then records the workspace as it is left.
+    order = 450  # Close to the tool, so that other middleware sees the workspace as it is left.
     _all: "WeakKeyDictionary[Config, Watch]" = WeakKeyDictionary()
 
     def __init__(self) -> None:
