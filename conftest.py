@@ -9,6 +9,8 @@ import pytest
 from real_parts import free_port, serving
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+# A plugin's test helpers live with it. The tests of plugins that build on it may import them too.
+sys.path += map(str, sorted(Path(__file__).parent.glob("*/*/tests/support")))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -10,6 +10,7 @@ import tempfile
 import tomllib
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import distributions
 from pathlib import Path
 
 from harness_core.testing import ScriptedServer, call
@@ -29,7 +30,7 @@ package = importlib.import_module(f"harness_plugin_{name}")
 for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
     importlib.import_module(module.name)
 model = ScriptedModel(call("run_shell", command="echo $((6 * 7))"), "Done.")
-result = Harness(model, require=[name], approver=lambda request: True).run_sync("Work it out.")
+result = Harness(model, workspace=".", require=[name], approver=lambda request: True).run_sync("Work it out.")
 assert result.stop == "done", result
 print([message.text for message in model.requests[-1].messages if message.role == "tool"])
 """
@@ -67,6 +68,8 @@ def check_alone(name, scratch):
     ]
     for wheel in wheels:
         assert f"{wheel.name.partition('-')[0]}/py.typed" in zipfile.ZipFile(wheel).namelist(), wheel
+        [distribution] = distributions(path=[str(wheel)])
+        assert distribution.metadata["Description"], f"{wheel} has no README"
     run("uv", "pip", "install", "--python", "env", *wheels, cwd=folder)
     plugins = [plugin for wheel_name in names for plugin in PROJECTS[wheel_name]["entry-points"]["harness"]]
     assert states(scripts, folder) == dict.fromkeys(plugins, "on"), name
@@ -91,19 +94,35 @@ def check_pip(scratch):
     return "pip install . plugins/* works"
 
 
+def check_uv_pip(scratch):
+    scripts = new_environment(folder := scratch / "with-uv-pip")
+    run("uv", "pip", "install", "--python", "env", ROOT, *ROOT.glob("plugins/*"), cwd=folder)
+    editable = run("uv", "pip", "list", "--python", "env", "--editable", "--format", "json", cwd=folder)
+    assert json.loads(editable) == []
+    check_task(scripts / "harness", folder)
+    return "uv pip install . plugins/* works, with no link to the clone"
+
+
 def check_uv_tool(scratch):
     (folder := scratch / "with-uv-tool").mkdir()
-    places = f"UV_TOOL_DIR={folder}/tools", f"UV_TOOL_BIN_DIR={folder}/bin"
-    run("env", *places, "uv", "tool", "install", f"harness-core[standard] @ git+{ROOT.as_uri()}", cwd=folder)
-    check_task(folder / "bin/harness", folder)
-    return "uv tool install from git works"
+    url, harness = f"git+{ROOT.as_uri()}", folder / "bin/harness"
+    install = ["env", f"UV_TOOL_DIR={folder}/tools", f"UV_TOOL_BIN_DIR={folder}/bin", "uv", "tool", "install"]
+    run(*install, f"harness-core[standard] @ {url}", cwd=folder)
+    check_task(harness, folder)
+
+    run(harness, "new-plugin", "dice", cwd=folder)
+    acp = f"harness-plugin-acp @ {url}#subdirectory=contrib/acp"
+    run(*install, f"harness-core[standard] @ {url}", "--with", acp, "--with", "./harness-plugin-dice", cwd=folder)
+    found = states(harness.parent, folder)
+    assert (found["acp"], found["dice"]) == ("on", "on")
+    return "uv tool install from git works, also with a contrib plugin and a new one"
 
 
 def main():
     with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(3) as pool:
         scratch = Path(temporary)
         run("uv", "build", "--all-packages", "--wheel", "--project", ROOT, "--out-dir", "dist", cwd=scratch)
-        checks = [pool.submit(check_pip, scratch), pool.submit(check_uv_tool, scratch)]
+        checks = [pool.submit(check, scratch) for check in (check_pip, check_uv_pip, check_uv_tool)]
         checks += [pool.submit(check_alone, name, scratch) for name in PROJECTS]
         for check in checks:
             print(check.result(), flush=True)

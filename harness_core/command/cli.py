@@ -52,7 +52,7 @@ def _dispatch(argv: list[str]) -> int:
     logging.getLogger("harness").addHandler(logging.NullHandler())  # Warnings reach the user as events.
     early = argparse.ArgumentParser(prog="harness", add_help=False, allow_abbrev=False)
     _add_flags(early, None, agent_flags=False)
-    known, _ = early.parse_known_args(argv)  # First, because a disabled plugin must not be imported.
+    known, words = early.parse_known_args(argv)  # First, because a disabled plugin must not be imported.
     plugins = Plugins(Config(getattr(known, "workspace", "."), _settings(known), lenient=True), lenient=True)
     commands = _commands(plugins)
     default = commands.pop("", None)
@@ -65,6 +65,8 @@ def _dispatch(argv: list[str]) -> int:
         subparser = subparsers.add_parser(name, help=command.help, description=command.help, allow_abbrev=False)
         if name in argv:  # The others' flags would only slow the start.
             _configure(subparser, command, plugins)
+    if words and words[0] not in commands:
+        _explain_missing_command(words[0], plugins)
     if not plugins.get("cli") and (not argv or not (argv[0].startswith("-") or argv[0] in commands)):
         why = plugins.all["cli"].off if "cli" in plugins.all else "not installed"
         raise UsageError(f"This needs the `cli` plugin ({why}). Without it there are only: {', '.join(commands)}.")
@@ -79,6 +81,14 @@ def _dispatch(argv: list[str]) -> int:
     args.workspace = getattr(args, "workspace", None)
     status = args.command.run(args)
     return int(asyncio.run(status) if inspect.iscoroutine(status) else status)
+
+
+def _explain_missing_command(name: str, plugins: Plugins) -> None:
+    """Raise `UsageError` if a plugin knows where this command comes from."""
+    for plugin in plugins.active:
+        advise = getattr(plugin.instance, "missing_command", None)
+        if advise and (advice := advise(name, plugins)):
+            raise UsageError(advice)
 
 
 def _commands(plugins: Plugins) -> dict[str, Command]:

@@ -15,7 +15,7 @@ import time
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "support"))
+sys.path += map(str, Path(__file__).parents[2].glob("*/*/tests/support"))
 
 from acp_editor import editor
 from features import ANSWER, FEATURES

@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "support"))
+sys.path += map(str, Path(__file__).parents[2].glob("*/*/tests/support"))
 from mcp_servers import fake, many_tools
 from web_site import fetch, page, serving_site
 

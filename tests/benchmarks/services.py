@@ -19,7 +19,7 @@ from harness_core import Completion, Harness, Model, Reply, Run, Text
 from harness_core.testing import call
 from harness_plugin_temporal import Client
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 STEPS, ACTIVITY_STEPS, SESSIONS, SESSION_STEPS, IDLE_SECONDS = 2000, 100, 1000, 20, 15
 
 
@@ -173,7 +173,7 @@ async def capacity(client, meter, query):
 
 
 def main():
-    sys.path.insert(0, str(HERE.parent / "support"))
+    sys.path += map(str, [HERE.parent / "support", *HERE.parents[1].glob("contrib/*/tests/support")])
     from postgres_server import running_postgres, sql
     from temporal_server import Workers, running_temporal
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness_core import Command, SlashCommand, hookimpl
+from harness_plugin_cli.missing import missing_command as missing_command  # The kernel looks for it here.
 
 
 def _later(module: str, function: str) -> Callable[[Any], Any]:

@@ -133,6 +133,7 @@ def test_a_running_session_can_be_shown_steered_and_cancelled(cli, workspace, sc
         ("run Go --image missing.png", 2, "missing.png"),
         ("run", 2, "Give a task"),
         ("run Go --disable cli", 2, "`cli` plugin"),
+        ("view s --disable viewer", 2, "needs the `viewer` plugin, which is off: disabled"),
         ("resume lost", 2, "no session 'lost'"),
         ("show lost", 2, "no session 'lost'"),
     ],

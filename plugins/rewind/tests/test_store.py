@@ -79,6 +79,6 @@ def test_pruning_works_on_a_full_disk_where_an_edit_asks(tmp_path, workspace):
     if sys.platform != "linux" or subprocess.run([*on_a_small_disk, "true"]).returncode:
         pytest.skip("A small disk needs Linux's user namespaces.")
     script = os.path.join(os.path.dirname(rewind_sessions.__file__), "rewind_full_disk.py")
-    environment = os.environ | {"HARNESS_HOME": str(disk / "home")}
+    environment = os.environ | {"HARNESS_HOME": str(disk / "home"), "PYTHONPATH": os.pathsep.join(sys.path)}
     result = subprocess.run([*on_a_small_disk, sys.executable, script, disk, workspace], env=environment)
     assert result.returncode == 0

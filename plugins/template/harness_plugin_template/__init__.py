@@ -25,6 +25,7 @@ def kernel_source(given: str | None) -> str:
 
 
 def new_plugin(args: Namespace) -> int:
+    """Write the package, in a new folder of the workspace."""
     name = args.name.removeprefix("harness-plugin-").replace("-", "_")
     if not re.fullmatch("[a-z][a-z0-9]*(_[a-z0-9]+)*", name):
         raise UsageError(f"A plugin's name is lowercase letters, digits and hyphens, not {args.name!r}.")
@@ -39,14 +40,14 @@ def new_plugin(args: Namespace) -> int:
             text = project.join(part.replace("example", name) for part in source.read_text().split(EXAMPLE.name))
             copy = target / str(source.relative_to(EXAMPLE)).replace("example", name)
             copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_text(text.replace('"harness-core>=1,<2"', json.dumps(f"harness-core @ {kernel}")))
+            copy.write_text(text.replace("KERNEL_URL", kernel))
     print(f"Wrote {target}. To test it:\n  cd {target} && uv run pytest")
     return 0
 
 
 def _arguments(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME")
-    parser.add_argument("--kernel", metavar="PATH_OR_URL", help="Where the plugin gets harness-core from.")
+    parser.add_argument("--kernel", metavar="PATH_OR_URL", help="Where its tests get harness-core from.")
 
 
 @hookimpl

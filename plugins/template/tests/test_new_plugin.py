@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.metadata import distributions
 
 import pytest
 
@@ -14,6 +15,15 @@ def test_a_new_plugin_installs_and_passes_its_tests(cli, workspace, monkeypatch)
     assert "2 passed" in tested.stdout, tested.stdout + tested.stderr
     assert "tools: greet" in subprocess.check_output([*uv_run, "harness", "plugins"], cwd=folder, text=True)
     assert "exists already" in cli("new-plugin", "my-tools").stderr
+
+
+def test_a_new_plugins_wheel_names_neither_the_kernel_nor_a_path(cli, workspace):
+    cli("new-plugin", "my-tools")
+    folder = workspace / "harness-plugin-my-tools"
+    subprocess.run([sys.executable, "-m", "uv", "build", "--wheel", "--python", sys.executable], cwd=folder, check=True)
+    [wheel] = folder.glob("dist/*.whl")
+    [distribution] = distributions(path=[str(wheel)])
+    assert distribution.requires == ["pydantic>=2"]
 
 
 @pytest.mark.parametrize("name", ["../up", "My Tools", "shell", "model"])

@@ -220,7 +220,7 @@ async def test_the_file_grows_in_step_with_the_log(make_harness):
 async def test_a_waiting_session_with_a_lost_child_and_plugin_is_shown(make_harness, cli, tmp_path):
     @dataclass
     class Score(Entry):
-        kind = "game.score"
+        kind = "quiz.score"
         points: int
 
     @tool(effect="session")
@@ -241,7 +241,7 @@ async def test_a_waiting_session_with_a_lost_child_and_plugin_is_shown(make_harn
         assert "not answered" in await choose(page, "waiting")
         assert "is not in the store" in await choose(page, "player")
         await show(page, "Everything")
-        assert '"points": 42' in await choose(page, "game.score")
+        assert '"points": 42' in await choose(page, "quiz.score")
 
 
 @in_chromium
