@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 from harness_core import hookimpl, in_thread
 from harness_plugin_browser.settings import Settings
 from harness_plugin_web import Rendered, Renderer
-from harness_plugin_web.guard import Guard
+from harness_plugin_web.addresses import AddressChecker
 
 if TYPE_CHECKING:
     from harness_plugin_browser.chromium import Chromium
@@ -27,7 +27,7 @@ class Plugin(Renderer):
         if chromium:
             await chromium.aclose()
 
-    async def render(self, url: str, guard: Guard, max_bytes: int) -> Rendered:
+    async def render(self, url: str, guard: AddressChecker, max_bytes: int) -> Rendered:
         module = await in_thread(lambda: import_module("harness_plugin_browser.chromium"))
         self._chromium = self._chromium or module.Chromium(self._settings)
         return await self._chromium.render(url, guard, max_bytes)

@@ -11,7 +11,7 @@ from harness_core import ToolError
 from harness_plugin_browser.proxy import GuardedProxy
 from harness_plugin_browser.settings import Settings
 from harness_plugin_web import Rendered
-from harness_plugin_web.guard import Guard, place_of
+from harness_plugin_web.addresses import AddressChecker, place_of
 
 NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "microsoft-edge")
 MAC_CHROME = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
@@ -79,7 +79,7 @@ class Chromium:
             advice = " Its sandbox cannot work here: see browser.sandbox." if "sandboxing" in error.message else ""
             raise ToolError(f"The browser did not start: {_first_line(error)}{advice}") from error
 
-    async def render(self, url: str, guard: Guard, max_bytes: int) -> Rendered:
+    async def render(self, url: str, guard: AddressChecker, max_bytes: int) -> Rendered:
         if all(map(guard.is_public, await guard.addresses(*place_of(url)))):
             guard = guard.public_only()  # A stranger's scripts get no way to the user's own hosts.
         async with self._pages, GuardedProxy(guard, max_bytes) as proxy:

@@ -11,7 +11,7 @@ from ipaddress import ip_address
 from typing import Self
 
 from harness_core import ToolError
-from harness_plugin_web.guard import Blocked, Guard
+from harness_plugin_web.addresses import AddressChecker, Blocked
 
 NO_AUTHENTICATION = b"\x05\x00"
 CONNECTED, FAILED = (b"\x05" + code + b"\x00\x01" + bytes(6) for code in (b"\x00", b"\x02"))
@@ -34,7 +34,7 @@ async def _destination(reader: StreamReader, writer: StreamWriter) -> tuple[str,
 
 
 class GuardedProxy:
-    def __init__(self, guard: Guard, max_bytes: int) -> None:
+    def __init__(self, guard: AddressChecker, max_bytes: int) -> None:
         self._guard, self._bytes_left = guard, max_bytes
         self._connections: set[asyncio.Task[None]] = set()
         self.refused: dict[str, Blocked] = {}

@@ -32,12 +32,12 @@ from harness_plugin_agents.roster import Roster
 from harness_plugin_agents.settings import Agent, Settings
 
 if TYPE_CHECKING:
-    from harness_plugin_agents.crew import Crew
     from harness_plugin_agents.worker import Slot
+    from harness_plugin_agents.workers import WorkerPool
 
 __all__ = ["Agent", "Plugin", "Settings", "TaskEnded", "TaskGiven", "TasksAnnounced"]
 
-CREW = "agents.crew"
+CREW = "agents.pool"
 """The key in `run.state`, once a run has tasks."""
 
 
@@ -70,7 +70,7 @@ class Plugin(Toolset, ContextProvider, Middleware):
     @hookimpl
     def harness_middleware(self) -> list[Middleware]:
         # A session may have unfinished tasks even when the roster is gone.
-        return [self, Places()] if self._roster.may_have_members else [self]
+        return [self, ReleaseSlotWhileAsking()] if self._roster.may_have_members else [self]
 
     @hookimpl
     def harness_approval_policies(self) -> list[ApprovalPolicy]:
@@ -88,15 +88,15 @@ class Plugin(Toolset, ContextProvider, Middleware):
     def _tools(self) -> list[Tool]:
         from harness_plugin_agents.delegation import make_tools
 
-        return make_tools(self._roster, self._crew)
+        return make_tools(self._roster, self._pool)
 
-    def _crew(self, run: Run) -> "Crew":
-        from harness_plugin_agents.crew import Crew
+    def _pool(self, run: Run) -> "WorkerPool":
+        from harness_plugin_agents.workers import WorkerPool
 
         if CREW not in run.state:
-            run.state[CREW] = Crew(run, self._roster, self._settings)
-        crew: Crew = run.state[CREW]
-        return crew
+            run.state[CREW] = WorkerPool(run, self._roster, self._settings)
+        pool: WorkerPool = run.state[CREW]
+        return pool
 
     async def tools(self, run: Run) -> Sequence[Tool]:
         return self._tools if self._roster.members and len(run.lineage) <= self._settings.max_depth else ()
@@ -104,9 +104,9 @@ class Plugin(Toolset, ContextProvider, Middleware):
     async def notices(self, run: Run) -> str | None:
         if CREW not in run.state:
             return None
-        crew = self._crew(run)
-        crew.announce()
-        return crew.reminder()
+        pool = self._pool(run)
+        pool.announce()
+        return pool.reminder()
 
     async def run(self, run: Run, call_next: Callable[[], Awaitable[Stopped]]) -> Stopped:
         if self._roster.members and not run.parent:
@@ -114,11 +114,11 @@ class Plugin(Toolset, ContextProvider, Middleware):
                 run.emit(Alert(warning))
         try:
             if run.last(TaskGiven):
-                await self._crew(run).settle()
+                await self._pool(run).settle()
             return await call_next()
         finally:
             if CREW in run.state:
-                await self._crew(run).dismiss()
+                await self._pool(run).dismiss()
 
     async def _slash(self, context: SlashContext) -> SlashReply:
         members = self._roster.members.items()
@@ -128,7 +128,7 @@ class Plugin(Toolset, ContextProvider, Middleware):
     Settings = Settings
 
 
-class Places(Middleware):
+class ReleaseSlotWhileAsking(Middleware):
     """With an approver, a child runs on while it waits for the user. It lends its place to a sibling meanwhile."""
 
     async def model(
@@ -144,8 +144,8 @@ class Places(Middleware):
 
 
 def _slot(child: Run) -> "Slot | None":
-    crew: Crew | None = child.parent.state.get(CREW) if child.parent else None
-    return crew.slots.get(child.session) if crew else None
+    pool: WorkerPool | None = child.parent.state.get(CREW) if child.parent else None
+    return pool.slots.get(child.session) if pool else None
 
 
 class TasksFirst(LoopEvaluator):
@@ -154,10 +154,10 @@ class TasksFirst(LoopEvaluator):
     order = Order.AGENTS
 
     async def evaluate(self, run: Run, answer: str) -> Again | None:
-        crew: Crew | None = run.state.get(CREW)
-        if not crew or not ((tasks := crew.unfinished()) or crew.news):
+        pool: WorkerPool | None = run.state.get(CREW)
+        if not pool or not ((tasks := pool.unfinished()) or pool.news):
             return None
-        await crew.wait(tasks)
-        if crew.unfinished():
+        await pool.wait(tasks)
+        if pool.unfinished():
             return Again("Your tasks are still unfinished, and the user has sent a message.", counts=False)
         return Again("Your tasks have ended. Read their reports, and give your whole answer again.", counts=False)

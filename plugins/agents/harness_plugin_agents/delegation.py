@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Literal
 
 from harness_core import Call, Run, Tool, ToolError, suggest, tool
-from harness_plugin_agents.crew import Crew
 from harness_plugin_agents.roster import Roster
+from harness_plugin_agents.workers import WorkerPool
 
 INDEX_CHARS = 6000
 
@@ -20,14 +20,14 @@ def _index(roster: Roster) -> str:
     return "".join(lines)
 
 
-def make_tools(roster: Roster, crew_of: Callable[[Run], Crew]) -> list[Tool]:
+def make_tools(roster: Roster, crew_of: Callable[[Run], WorkerPool]) -> list[Tool]:
     async def start_agent(call: Call, agent: str, task: str) -> str:
-        name, crew = "-".join(agent[:100].lower().split()), crew_of(call.run)
+        name, pool = "-".join(agent[:100].lower().split()), crew_of(call.run)
         if name not in roster.members:
             raise ToolError(f"There is no agent {name!r}.{suggest(name, roster.members)}")
         if not task.strip():
             raise ToolError("The task is empty.")
-        return f"Started task {(crew.given_by(call.id) or crew.start(name, task, call.id)).task}."
+        return f"Started task {(pool.given_by(call.id) or pool.start(name, task, call.id)).task}."
 
     async def agent_tasks(
         call: Call,
@@ -37,20 +37,20 @@ def make_tools(roster: Roster, crew_of: Callable[[Run], Crew]) -> list[Tool]:
     ) -> str:
         """Wait for tasks, read their status and reports, send them a follow-up `text`, or cancel them.
         Without ids: all unfinished ones."""
-        crew = crew_of(call.run)
-        tasks = list(dict.fromkeys(map(crew.named, ids or ())))
+        pool = crew_of(call.run)
+        tasks = list(dict.fromkeys(map(pool.named, ids or ())))
         if action == "read":
-            return "\n\n".join(_whole(crew, task) for task in tasks) or _statuses(crew, list(crew.given))
+            return "\n\n".join(_whole(pool, task) for task in tasks) or _statuses(pool, list(pool.given))
         if action == "send":
             if len(tasks) != 1 or not text or not text.strip():
                 raise ToolError("To send, give one id and the text.")
-            if not crew.given_by(call.id):
-                await crew.send(tasks[0], text, call.id)
+            if not pool.given_by(call.id):
+                await pool.send(tasks[0], text, call.id)
             return f"Sent to {tasks[0]}."
         # One that ended since the model last looked is, to the model, still unfinished.
-        tasks = tasks or list(dict.fromkeys([*(ended.task for ended in crew.news), *crew.unfinished()]))
-        await (crew.cancel(tasks) if action == "cancel" else crew.wait(tasks, first=action == "wait_first"))
-        return _statuses(crew, tasks) if tasks else "No task is unfinished."
+        tasks = tasks or list(dict.fromkeys([*(ended.task for ended in pool.news), *pool.unfinished()]))
+        await (pool.cancel(tasks) if action == "cancel" else pool.wait(tasks, first=action == "wait_first"))
+        return _statuses(pool, tasks) if tasks else "No task is unfinished."
 
     description = (
         "Give a task to a background agent, which sees only `task`. Several can work at once. "
@@ -62,10 +62,10 @@ def make_tools(roster: Roster, crew_of: Callable[[Run], Crew]) -> list[Tool]:
     ]
 
 
-def _statuses(crew: Crew, tasks: list[str]) -> str:
-    return "\n".join(f"{task}: {crew.status(task)}" for task in tasks) or "No task has been started."
+def _statuses(pool: WorkerPool, tasks: list[str]) -> str:
+    return "\n".join(f"{task}: {pool.status(task)}" for task in tasks) or "No task has been started."
 
 
-def _whole(crew: Crew, task: str) -> str:
-    ended = crew.ending(task)
-    return f"{task}: {crew.status(task)}\n{ended.report if ended else ''}".rstrip()
+def _whole(pool: WorkerPool, task: str) -> str:
+    ended = pool.ending(task)
+    return f"{task}: {pool.status(task)}\n{ended.report if ended else ''}".rstrip()

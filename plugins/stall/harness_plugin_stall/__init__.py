@@ -36,7 +36,7 @@ class Corrected(Event):
         return f"The model seems stuck, and was told to change course: {self.what}."
 
 
-class Guard(Middleware):
+class StallDetector(Middleware):
     order = Order.STALL
 
     def __init__(self, settings: Settings) -> None:
@@ -73,4 +73,4 @@ class Guard(Middleware):
 
 @hookimpl
 def harness_middleware(settings: Settings) -> list[Middleware]:
-    return [Guard(settings)]
+    return [StallDetector(settings)]

@@ -7,7 +7,7 @@ one for each letter. What runs unasked is a URL that the user or a search gave, 
 from dataclasses import replace
 
 from harness_core import ApprovalPolicy, Call, Run, Verdict
-from harness_plugin_web.guard import Blocked, Guard, place_of
+from harness_plugin_web.addresses import AddressChecker, Blocked, place_of
 from harness_plugin_web.links import Shown
 from harness_plugin_web.request import Request
 
@@ -15,7 +15,7 @@ from harness_plugin_web.request import Request
 class FetchPolicy(ApprovalPolicy):
     """Judges the calls of `fetch_url`."""
 
-    def __init__(self, guard: Guard) -> None:
+    def __init__(self, guard: AddressChecker) -> None:
         self._guard = guard
 
     async def judge(self, run: Run, call: Call) -> Verdict | None:

@@ -12,7 +12,7 @@ from functools import cache
 import httpx2
 
 from harness_core import ToolError, explain, in_thread
-from harness_plugin_web.guard import Address, Guard
+from harness_plugin_web.addresses import Address, AddressChecker
 from harness_plugin_web.request import Request
 
 MAX_REDIRECTS = 10
@@ -58,7 +58,7 @@ def _first_headers(request: Request, url: httpx2.URL) -> dict[str, str]:
 class Exchange:
     """One request and its redirects. It has connections and cookies of its own, so sessions share nothing."""
 
-    def __init__(self, guard: Guard, max_bytes: int, check_redirect: Callable[[str], Awaitable[None]]) -> None:
+    def __init__(self, guard: AddressChecker, max_bytes: int, check_redirect: Callable[[str], Awaitable[None]]) -> None:
         self._guard, self._max_bytes, self._check_redirect = guard, max_bytes, check_redirect
         self._cookies = httpx2.Cookies()
         self.sent = False

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from harness_core import ToolError, hookspec
-from harness_plugin_web.guard import Guard
+from harness_plugin_web.addresses import AddressChecker
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Rendered:
 
 class Renderer(ABC):
     @abstractmethod
-    async def render(self, url: str, guard: Guard, max_bytes: int) -> Rendered:
+    async def render(self, url: str, guard: AddressChecker, max_bytes: int) -> Rendered:
         """The page once its scripts have run. Connect only to addresses that `guard` gives."""
 
 

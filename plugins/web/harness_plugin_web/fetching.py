@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from harness_core import Call, ToolError, ToolResult
+from harness_plugin_web.addresses import AddressChecker
 from harness_plugin_web.approval import Destinations
 from harness_plugin_web.client import Download, Exchange
 from harness_plugin_web.extensions import Renderer
 from harness_plugin_web.extractor import Extractor
-from harness_plugin_web.guard import Guard
 from harness_plugin_web.links import GIVEN, LINKS, urls_in
 from harness_plugin_web.request import Request
 from harness_plugin_web.results import Document, as_data, not_echoed
@@ -30,7 +30,7 @@ class Fetched:
 
 
 class Fetcher:
-    def __init__(self, settings: Settings, guard: Guard, renderer: Renderer | None) -> None:
+    def __init__(self, settings: Settings, guard: AddressChecker, renderer: Renderer | None) -> None:
         self._settings, self._guard, self._renderer = settings, guard, renderer
         self._extractor = Extractor()
 

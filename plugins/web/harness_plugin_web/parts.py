@@ -4,8 +4,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from harness_core import Plugins
+from harness_plugin_web.addresses import AddressChecker
 from harness_plugin_web.extensions import Renderer, SearchEngine
-from harness_plugin_web.guard import Guard
 from harness_plugin_web.settings import Settings
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ class Parts:
 
     def __init__(self, settings: Settings, plugins: Plugins) -> None:
         self.settings, self._plugins = settings, plugins
-        self.guard = Guard(settings.allow_hosts)
+        self.guard = AddressChecker(settings.allow_hosts)
 
     async def aclose(self) -> None:
         """End the fetcher's processes. A later call gets a new fetcher."""

@@ -11,7 +11,7 @@ from web_site import PYTHON_DOCS, approve, fetch, guard_of, page, pdf, redirect,
 from harness_core import CallFinished, UsageError
 from harness_core.testing import call
 from harness_plugin_web import client
-from harness_plugin_web.guard import Blocked, Guard, is_public
+from harness_plugin_web.addresses import AddressChecker, Blocked, is_public
 
 CHINESE = "这是一个用国标编码保存的网页，朱镕基的名字里有一个不在旧字符集里的字。我们希望它能够被完整地读出来。" * 6
 
@@ -189,11 +189,11 @@ async def test_the_allow_list():
     async def resolve(host):
         return ["192.168.0.9"]
 
-    guard = Guard(["*.corp", "Wiki:8080", "10.0.0.0/8", "[::1]:3000"], resolve)
+    guard = AddressChecker(["*.corp", "Wiki:8080", "10.0.0.0/8", "[::1]:3000"], resolve)
     for host, port in ("git.corp", 1), ("wiki.", 8080), ("10.2.3.4", 1), ("::1", 3000):
         assert await guard.addresses(host, port)
     for host, port in ("notcorp", 1), ("wiki", 80), ("172.16.0.1", 1), ("::1", 1):
         with pytest.raises(Blocked):
             await guard.addresses(host, port)
     with pytest.raises(UsageError, match="Write a host"):
-        Guard(["http://wiki/"])
+        AddressChecker(["http://wiki/"])

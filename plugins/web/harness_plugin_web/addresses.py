@@ -1,4 +1,4 @@
-"""Which addresses may be connected to. A client connects to what `Guard.addresses` gives, never to a name."""
+"""Which addresses may be connected to. A client connects to what `AddressChecker.addresses` gives, never to a name."""
 
 import asyncio
 import re
@@ -79,7 +79,7 @@ class Allowance:
         return fnmatchcase(host, self.hosts) if isinstance(self.hosts, str) else address in self.hosts
 
 
-class Guard:
+class AddressChecker:
     def __init__(
         self,
         allow_hosts: Sequence[str] = (),
@@ -90,13 +90,13 @@ class Guard:
         self.resolve, self.is_public = resolve, is_public
         self._check_host: HostCheck | None = None
 
-    def public_only(self) -> "Guard":
+    def public_only(self) -> "AddressChecker":
         """A guard like this one, without the user's own hosts."""
         guard = copy(self)
         guard._allowances = []
         return guard
 
-    def also_checking(self, check_host: HostCheck) -> "Guard":
+    def also_checking(self, check_host: HostCheck) -> "AddressChecker":
         """A guard like this one, which first awaits a function that may raise `Blocked`."""
         guard = copy(self)
         guard._check_host = check_host

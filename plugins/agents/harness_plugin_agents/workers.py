@@ -15,12 +15,14 @@ from harness_plugin_agents.worker import POLL_SECONDS, Missing, Slot, Worker, ha
 REPORTING = "Another agent gave you your task. It sees only your last answer, so make that a complete report."
 
 
-class Crew:
+class WorkerPool:
     def __init__(self, run: Run, roster: Roster, settings: Settings) -> None:
         self._run, self._roster, self._settings = run, roster, settings
         self._changed = asyncio.Event()
         # Each level has its own places, or parents that wait could hold all those that their children need.
-        self._places = run.root.state.setdefault((Crew, len(run.lineage)), asyncio.Semaphore(settings.max_running))
+        self._places = run.root.state.setdefault(
+            (WorkerPool, len(run.lineage)), asyncio.Semaphore(settings.max_running)
+        )
         self._workers: dict[str, Worker] = {}
         self.slots: dict[str, Slot] = {}
         """By the child's session."""
@@ -28,7 +30,7 @@ class Crew:
         self._ended: dict[str, TaskEnded] = {}
         self._ended_read = 0
         for task in self.unfinished():
-            self._employ(self.given[task])
+            self._add_worker(self.given[task])
 
     def ending(self, task: str) -> TaskEnded | None:
         """How the task's latest assignment ended, if it has."""
@@ -75,10 +77,10 @@ class Crew:
         if len(self.unfinished()) >= self._settings.max_tasks:
             raise ToolError(f"{self._settings.max_tasks} tasks are unfinished, which is the limit. Wait for some.")
         self.given[entry.task] = entry = self._run.append(entry)
-        self._employ(entry)
+        self._add_worker(entry)
         return entry
 
-    def _employ(self, given: TaskGiven) -> None:
+    def _add_worker(self, given: TaskGiven) -> None:
         self.slots[given.child] = slot = Slot(self._places)
         self._workers[given.task] = Worker(self._run, given, partial(self._child, given), slot, self._changed)
 
