@@ -81,8 +81,8 @@ from harness_core.data.events import (
 from harness_core.data.messages import Content, Image, Message, Part, Reasoning, Text, ToolCall, Usage, VendorBlock
 from harness_core.data.records import Record
 from harness_core.data.text import printable, shorten
-from harness_core.engine.calls import store_images
 from harness_core.engine.lifecycle import PromptInput, prompt_parts
+from harness_core.engine.results import store_images
 from harness_core.engine.services import open_store
 from harness_core.engine.state import AgentConfig
 from harness_core.log.branch import Branch, notice_message

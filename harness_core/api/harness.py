@@ -22,7 +22,7 @@ from harness_core.data.entries import CallStarted, Configured, Prompt, Reply, St
 from harness_core.data.errors import SessionBusy, UsageError
 from harness_core.data.events import Event, OutputT, Result
 from harness_core.engine import decisions
-from harness_core.engine.calls import close_calls, store_images
+from harness_core.engine.calls import close_calls
 from harness_core.engine.channel import Channel
 from harness_core.engine.decisions import Approvals, Denials, collect_decisions
 from harness_core.engine.extensions import of_the_program
@@ -30,6 +30,7 @@ from harness_core.engine.journal import CANCEL
 from harness_core.engine.lifecycle import PromptInput, Start, connect_model, prompt_parts, release_session, take_session
 from harness_core.engine.models import Models
 from harness_core.engine.options import find_output, recall_model
+from harness_core.engine.results import store_images
 from harness_core.engine.scheduler import Scheduler
 from harness_core.engine.services import Given, Services, open_store
 from harness_core.engine.state import AgentConfig, RunState

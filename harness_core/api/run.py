@@ -16,7 +16,7 @@ from harness_core.data.entries import Branched, Briefed, CallFinished, ChildStar
 from harness_core.data.errors import UsageError, suggest
 from harness_core.data.events import Alert, CallOutput, Event, Result
 from harness_core.data.messages import Message, Usage
-from harness_core.engine import approval, calls, compaction, context
+from harness_core.engine import approval, calls, compaction, context, results
 from harness_core.engine.extensions import of_the_program
 from harness_core.engine.lifecycle import PromptInput, Start, prompt_parts
 from harness_core.engine.requests import new_request, side_call
@@ -229,6 +229,10 @@ class Run(Injected):
     async def context_room(self) -> int | None:
         """The tokens that messages may take, beside the instructions, the tools and the reply."""
         return await compaction.context_room(self._state)
+
+    async def result_limit(self) -> int:
+        """The characters that a tool's result may have in this window. The kernel cuts a longer one."""
+        return await results.result_limit(self._state)
 
     async def prefix(self) -> Briefed:
         """The system text, by who wrote each section, and the tools, as the next request would have them."""

@@ -84,6 +84,10 @@ class ApprovalPolicy(ABC):
         """What this policy would grant if the user answered for the session or for always."""
         return None
 
+    def offer_similar(self, run: "Run", call: Call) -> str | None:
+        """The wider grant that such an answer would make with `similar=True`, in words that say all that it covers."""
+        return None
+
 
 class LoopEvaluator(ABC):
     """Decides whether the model's answer ends the run. Return one from `harness_loop_evaluators`."""

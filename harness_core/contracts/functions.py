@@ -1,7 +1,7 @@
 """How a plain Python function becomes a tool."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import cached_property, partial
 from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
 
@@ -29,6 +29,8 @@ class ToolOptions(TypedDict, total=False):
     idempotent: bool
     timeout: float
     replaces: bool
+    aliases: Collection[str]
+    argument_aliases: Mapping[str, str | None]
     describe: Callable[[Call], Action | Awaitable[Action]]
 
 

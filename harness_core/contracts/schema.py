@@ -126,7 +126,9 @@ class Signature:
         try:
             checked = self._model.model_validate(arguments)
         except ValidationError as error:
-            raise ToolError(f"Invalid arguments. {explain(error)}") from error
+            misnamed = any(fault["type"] in ("missing", "extra_forbidden") for fault in error.errors())
+            valid = f". Its arguments are: {', '.join(self.schema['properties']) or 'none'}." if misnamed else ""
+            raise ToolError(f"Invalid arguments. {explain(error)}{valid}") from error
         if self._whole:
             return {self._names[0]: checked}
         return dict(zip(self._names, vars(checked).values(), strict=True))

@@ -72,8 +72,13 @@ class CoreSettings(PluginSettings):
     compact_to: float = Field(0.2, gt=0, lt=1, description="The share that compaction aims at.")
     max_steps: Annotated[int, Flag("--max-steps", "N")] = Field(200, gt=0, description="Model calls for one prompt.")
     max_iterations: int = Field(10, gt=0, description="Answers that evaluators may judge for one prompt.")
-    max_result_chars: int = Field(30_000, ge=1000, description="A longer tool result is cut, and stored whole.")
+    max_result_chars: int = Field(
+        30_000, ge=1000, description="A longer tool result is cut, and stored whole. A small window lowers this."
+    )
     tool_timeout: float = Field(600, gt=0, description="Seconds for a tool that sets no limit of its own.")
+    unattended: Annotated[bool, Flag("--unattended")] = Field(
+        False, description="Nobody is there: refuse what would ask, list it in the result, and go on."
+    )
     disable: Annotated[list[str], Flag("--disable", "NAME", general=True)] = Field(
         [], description="Plugins to leave out."
     )
@@ -104,6 +109,7 @@ class CoreOptions(TypedDict, total=False):
     max_iterations: int
     max_result_chars: int
     tool_timeout: float
+    unattended: bool
     disable: Sequence[str]
     only: Sequence[str] | None
     require: Sequence[str]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +35,8 @@ class ToolResult:
     """JSON data for plugins and front ends. The model does not see it."""
     unknown: bool = False
     """Whether the side effect may or may not have happened, as when a server dies mid-call."""
+    full_text: str = ""
+    """If the tool has cut `content` itself: the whole text, which is stored with the session."""
 
     def parts(self) -> list[Content]:
         """The content as the text and images that the model gets."""
@@ -107,11 +109,25 @@ class Tool(ABC):
     """Seconds. None is the `tool_timeout` setting, and `math.inf` is no limit."""
     replaces: bool = False
     """Whether it takes the place of another tool with its name. Otherwise two tools with one name are an error."""
+    aliases: Collection[str] = ()
+    """Other names that a model may call it by, in any letter case. The model is not told of them."""
+    argument_aliases: Mapping[str, str | None] = {}
+    """Other names for its arguments, each with the real one, or with None for an argument to drop."""
 
     @property
     @abstractmethod
     def parameters(self) -> dict[str, Any]:
         """The JSON schema of its arguments."""
+
+    def normalize(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments in this tool's own terms, given the `name` that the model used. The log holds only these."""
+        normal = dict(arguments)
+        for alias, real in self.argument_aliases.items():
+            if alias in normal and real not in normal:
+                value = normal.pop(alias)
+                if real:
+                    normal[real] = value
+        return normal
 
     async def resolve(self, run: "Run", arguments: dict[str, Any]) -> "tuple[Tool, dict[str, Any]]":
         """The call that this one stands for. In a tool that calls others by name, it lets policies see the real one."""

@@ -43,6 +43,8 @@ class Verdict:
     reason: str = ""
     exact: bool = False
     """A grant for exactly these arguments lifts a `confirm`, unless that is exact too: about this very call."""
+    advice: str = ""
+    """For a denial of what is probably a mistake: what to do instead. Without it, the model is told to give up."""
 
 
 def strongest(verdicts: Iterable[Verdict]) -> Verdict | None:
@@ -70,6 +72,8 @@ class Pending:
     choices: list[str] = field(default_factory=list)
     offer: str = ""
     """What an answer for the session or for always would grant. Empty if no plugin would remember one."""
+    similar_offer: str = ""
+    """What it would grant with `similar`, such as `npm run ...`. Empty if there is no such grant."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,12 @@ class Decision:
     text: str = ""
     """The reason for a denial, or the answer to a question. The model sees it."""
     scope: Literal["once", "session", "always"] = "once"
+    similar: bool = False
+    """With a `scope`: grant what `Pending.similar_offer` says, in place of `Pending.offer`."""
+    arguments: dict[str, Any] | None = None
+    """With an approval: the arguments to change. The call is then validated and judged again."""
+    by: str = ""
+    """Who decided, for the log."""
 
 
 Answer = Decision | bool | str | None

@@ -102,6 +102,8 @@ class CallNote:
     id: str
     tool: str
     arguments: dict[str, Any]
+    reason: str = ""
+    """Why it was denied."""
 
 
 @dataclass

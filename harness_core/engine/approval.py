@@ -1,7 +1,7 @@
 """Decides whether a call may start, and gets the user's decision where it needs one."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from harness_core.contracts.schema import decode_containers
 from harness_core.contracts.tools import Call
@@ -12,7 +12,9 @@ from harness_core.engine.state import RunState
 from harness_core.log.branch import CallState
 from harness_core.log.masking import MASK
 
+MAX_NAMES_LISTED = 60
 TELL_THE_USER = "It did not run. Do not work around this, and say so in your answer."
+NOBODY_IS_THERE = "Nobody is there to ask, so it did not run. Do what you can without it, and say so in your answer."
 AFTER_A_FAILURE = "Not run, because an earlier call in this reply was denied or its outcome is unknown."
 SECRET_WAS_NOT_KEPT = (
     "Not run: its arguments held a secret, which is never stored, and the run has been resumed since. "
@@ -30,13 +32,15 @@ class Refusal:
 
     status: Status
     text: str
+    details: dict[str, str] = field(default_factory=dict)
 
 
 async def check_call(run: RunState, state: CallState) -> Call | Pending | Refusal:
     """The call ready to start, what to ask the user, or why it will not run. This changes nothing."""
     if state.denial:
         reason = f" Their reason: {state.denial.text}\n" if state.denial.text else " "
-        return Refusal("denied", f"The user denied this call.{reason}{TELL_THE_USER}")
+        details = {"reason": state.denial.text or "The user denied it."}
+        return Refusal("denied", f"The user denied this call.{reason}{TELL_THE_USER}", details)
     try:
         call = await _prepare(run, state)
     except Exception as error:
@@ -45,17 +49,31 @@ async def check_call(run: RunState, state: CallState) -> Call | Pending | Refusa
         return Refusal("not_run", AFTER_A_FAILURE)
     verdict = await judge(run, call)
     if verdict.kind == "deny":
-        return Refusal("denied", f"This call is not permitted: {verdict.reason}\n{TELL_THE_USER}")
+        text = f"This call is not permitted: {verdict.reason}\n{verdict.advice or TELL_THE_USER}"
+        return Refusal("denied", text, {"reason": verdict.reason, "effect": call.action.effect})
     if state.waiting and state.waiting.kind == "question":
-        return state.waiting
+        return _ask_or_refuse(run, state.waiting)
     if (verdict.kind == "ask" or verdict.kind == "confirm") and not _covers(run, state.approved, verdict, call):
         tool = call.tool.name
         request = Pending(call.id, verdict.kind, run.session, tool, call.arguments, call.action, verdict.reason)
         for owner, policy in () if verdict.exact else run.extensions.policies:
             with run.isolating(owner):
                 request.offer = request.offer or policy.offer(run.public, call) or ""
-        return run.redactor.value(request)
+                request.similar_offer = request.similar_offer or policy.offer_similar(run.public, call) or ""
+        return _ask_or_refuse(run, run.redactor.value(request))
     return call
+
+
+def _ask_or_refuse(run: RunState, request: Pending) -> Pending | Refusal:
+    return unanswered(request) if run.core.unattended and not run.services.approver else request
+
+
+def unanswered(request: Pending) -> Refusal:
+    """What an unattended run makes of a request."""
+    reason = request.reason or "The tool asks before every call."
+    needs = "an answer" if request.kind == "question" else "approval"
+    details = {"reason": reason, "effect": request.action.effect}
+    return Refusal("denied", f"This call needs {needs}: {reason}\n{NOBODY_IS_THERE}", details)
 
 
 async def _prepare(run: RunState, state: CallState) -> Call:
@@ -63,7 +81,8 @@ async def _prepare(run: RunState, state: CallState) -> Call:
     if state.fault:
         raise ToolError(f"Not run. {state.fault}")
     if state.tool not in run.tools:
-        raise ToolError(f"There is no tool {state.tool!r}.{suggest(state.tool, run.tools)}")
+        names = ", ".join(list(run.tools)[:MAX_NAMES_LISTED]) or "none"
+        raise ToolError(f"There is no tool {state.tool!r}.{suggest(state.tool, run.tools)} The tools are: {names}.")
     if state.masked and state.id not in run.unmasked:
         raise ToolError(SECRET_WAS_NOT_KEPT)
     if any(MASK in answer for answer in state.answers):
@@ -95,7 +114,8 @@ def _follows_a_failure(run: RunState, state: CallState) -> bool:
     for other in run.log.branch.batch:
         if other is state:
             return failed
-        failed = failed or bool(other.denial or (other.result and other.result.status in ("denied", "unknown")))
+        if other.denial or (other.result and other.result.status in ("denied", "unknown")):
+            failed = failed or not other.only_reads
     return False
 
 

@@ -9,14 +9,14 @@ from typing import Any
 
 from pydantic_core import to_json, to_jsonable_python
 
-from harness_core.contracts.store import Blobs
 from harness_core.contracts.tools import Call, Pause, ToolResult
 from harness_core.data.approval import Pending
 from harness_core.data.entries import ApprovalAsked, CallFinished, CallMade, CallStarted, Reply, Status, Stopped
 from harness_core.data.errors import Stop, StoreError, ToolError, explain
-from harness_core.data.messages import Content, Image, Text
-from harness_core.engine.approval import Refusal, ask, await_decision, check_call, take_decisions
+from harness_core.data.messages import Text
+from harness_core.engine.approval import Refusal, ask, await_decision, check_call, take_decisions, unanswered
 from harness_core.engine.extensions import nest
+from harness_core.engine.results import finished
 from harness_core.engine.state import RunState
 from harness_core.log.branch import CallState
 
@@ -55,22 +55,27 @@ async def _judge_ahead(run: RunState) -> None:
         if isinstance(outcome, Pending):
             ask(run, state, outcome)
         elif isinstance(outcome, Refusal) and outcome.status != "error":  # An earlier call may cure an error.
-            refuse(run, state, outcome.status, outcome.text)
+            refuse(run, state, outcome.status, outcome.text, outcome.details)
 
 
 async def _turn_away(run: RunState, state: CallState, outcome: Pending | Refusal) -> bool:
     """False if the call is left waiting for the user."""
-    if isinstance(outcome, Refusal):
-        refuse(run, state, outcome.status, outcome.text)
-        return True
-    ask(run, state, outcome)
-    return await await_decision(run, state)
+    if isinstance(outcome, Pending):
+        ask(run, state, outcome)
+        if (decided := await await_decision(run, state)) or not run.core.unattended:
+            return decided
+        outcome = unanswered(outcome)
+    refuse(run, state, outcome.status, outcome.text, outcome.details)
+    return True
 
 
-def refuse(run: RunState, state: CallState | Call, status: Status, text: str) -> None:
+def refuse(
+    run: RunState, state: CallState | Call, status: Status, text: str, details: dict[str, str] | None = None
+) -> None:
     """Give a call its result without running it."""
     name = state.tool if isinstance(state.tool, str) else state.tool.name
-    run.append(CallFinished(state.id, name, status, [Text(run.mask(text)[: run.core.max_result_chars])]))
+    shown = run.mask(text)[: run.core.max_result_chars]
+    run.append(CallFinished(state.id, name, status, [Text(shown)], details or {}))
 
 
 def close_calls(run: RunState, why: str, *, started_only: bool = False, deny_waiting: bool = False) -> None:
@@ -122,7 +127,7 @@ async def _enter(run: RunState, call: Call) -> None:
             question = Pending(call.id, "question", run.session, call.tool.name, call.arguments, call.action)
             run.append(ApprovalAsked(replace(question, reason=result.question, choices=result.choices)))
         else:
-            run.append(await _finished(run, call, result))
+            run.append(await finished(run, call, result))
     except StoreError:
         raise
     except Exception as error:
@@ -149,25 +154,6 @@ async def _invoke(run: RunState, call: Call) -> ToolResult | Pause:
         text = f"Stopped: {why}." if call.repeatable else UNKNOWN.format(why=why)
         return ToolResult(text, is_error=True, unknown=not call.repeatable)
     return result if isinstance(result, ToolResult | Pause) else ToolResult(result)
-
-
-async def _finished(run: RunState, call: Call, result: ToolResult) -> CallFinished:
-    parts, limit, blob = result.parts(), run.core.max_result_chars, ""
-    text = "\n".join([part.text for part in parts if isinstance(part, Text)])
-    images = await store_images(run.blobs, [part for part in parts if isinstance(part, Image)])
-    if len(text) > limit:
-        text = await asyncio.to_thread(run.mask, text)
-        blob, keep = await run.blobs.put(text.encode()), limit // 2 - 100
-        note = f"[Cut: {len(text) - 2 * keep:,} of the {len(text):,} characters of result {call.id}. Ask for less.]"
-        text = f"{text[:keep]}\n{note}\n{text[-keep:]}"
-    status: Status = "unknown" if result.unknown else "error" if result.is_error else "ok"
-    content = [Text(text if text.strip() else "(see the image)" if images else "(no output)"), *images]
-    return CallFinished(call.id, call.tool.name, status, content, result.details, blob)
-
-
-async def store_images(blobs: Blobs, parts: list[Content]) -> list[Content]:
-    """The parts with each image's data kept as a blob, so that the log holds only its hash."""
-    return [replace(p, blob=await blobs.put(p.data)) if isinstance(p, Image) and p.data else p for p in parts]
 
 
 async def call_tool(run: RunState, name: str, arguments: dict[str, Any]) -> CallFinished:

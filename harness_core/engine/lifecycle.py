@@ -22,12 +22,13 @@ from harness_core.data.events import Result, RunFinished
 from harness_core.data.messages import Content, Image, Text, text_of
 from harness_core.data.text import shorten
 from harness_core.engine.approval import take_decisions
-from harness_core.engine.calls import close_calls, store_images
+from harness_core.engine.calls import close_calls
 from harness_core.engine.context import update_tools
 from harness_core.engine.decisions import decide, pending_in
 from harness_core.engine.extensions import nest
 from harness_core.engine.loop import take_steering, work
 from harness_core.engine.options import log_options, recall_options
+from harness_core.engine.results import store_images
 from harness_core.engine.services import Given
 from harness_core.engine.setup import check_guards, check_tools, log_setup
 from harness_core.engine.state import RunState, logger

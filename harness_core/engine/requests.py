@@ -11,7 +11,9 @@ from pydantic_core import from_json, to_json
 
 from harness_core.contracts.models import Completion, Model, ModelError, ModelRequest
 from harness_core.contracts.output import output_instructions, parse_output
+from harness_core.contracts.tools import Tool
 from harness_core.data.entries import UsageReported
+from harness_core.data.errors import explain
 from harness_core.data.events import TextWithdrawn
 from harness_core.data.messages import Message, ToolCall, Usage
 from harness_core.engine.extensions import nest
@@ -144,17 +146,23 @@ async def side_call(run: RunState, request: ModelRequest, output: Any) -> Comple
 
 def checked_call(run: RunState, call: ToolCall, *, cut_off: bool) -> ToolCall:
     """The call as it is logged: with an id of our own, and with arguments that every vendor will take back."""
-    checked = replace(call, id=secrets.token_hex(8), name=call.name or "unnamed", arguments="{}")
+    tool = _tool_meant(run, call.name)
+    checked = replace(call, id=secrets.token_hex(8), name=tool.name if tool else call.name or "unnamed", arguments="{}")
     if cut_off:
         return replace(checked, fault=CUT_OFF)
     if (sent := call.arguments.strip()) in ("", "null"):
-        return checked
+        sent = "{}"
     try:
         arguments = from_json(sent.encode(errors="surrogatepass"), allow_inf_nan=False)
     except ValueError as error:
         return replace(checked, fault=f"The arguments are not valid JSON ({error}). They began: {run.mask(sent)[:200]}")
     if not isinstance(arguments, dict) or _is_deeper(arguments, MAX_NESTING):
         return replace(checked, fault=f"The arguments must be a JSON object, nested at most {MAX_NESTING} deep.")
+    try:
+        if tool and (normal := tool.normalize(call.name, arguments)) != arguments:
+            arguments, sent = normal, to_json(normal).decode()
+    except Exception as error:
+        return replace(checked, fault=run.mask(explain(error)))
     masked = run.redactor.value(arguments)
     if masked == arguments and run.redactor.text(sent) == sent:
         return replace(checked, arguments=sent)
@@ -162,6 +170,16 @@ def checked_call(run: RunState, call: ToolCall, *, cut_off: bool) -> ToolCall:
     shown = to_json(masked).decode()
     # A secret that is still there was sent as a number, in whose place a mask would not be JSON.
     return replace(checked, arguments=shown if run.redactor.text(shown) == shown else "{}", masked=True)
+
+
+def _tool_meant(run: RunState, name: str) -> Tool | None:
+    """The tool of that name, or else the only one that has it as an alias or in another letter case."""
+    if name in run.tools:
+        meant = [run.tools[name].item]
+    else:
+        tools = [each.item for each in run.tools.values()]
+        meant = [tool for tool in tools if name.lower() in map(str.lower, [tool.name, *tool.aliases])]
+    return meant[0] if len(meant) == 1 else None
 
 
 def _is_deeper(value: object, limit: int) -> bool:

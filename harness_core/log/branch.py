@@ -42,6 +42,8 @@ class CallState:
     waiting: Pending | None = None
     approved: Pending | None = None
     denial: Decision | None = None
+    only_reads: bool = False
+    """Whether it was described as a read when it asked or was denied."""
     answers: list[str] = field(default_factory=list)
     started: CallStarted | None = None
     result: CallFinished | None = None
@@ -111,7 +113,7 @@ class Branch:
                 self.calls[entry.call] = CallState(entry.call, entry.tool, entry.arguments)
             case ApprovalAsked():
                 call = self.calls[entry.request.id]
-                call.waiting = entry.request
+                call.waiting, call.only_reads = entry.request, entry.request.action.effect == "read"
                 if entry.request.kind == "question":  # The tool has returned, and may be entered again.
                     call.started = None
             case ApprovalAnswered():
@@ -142,7 +144,8 @@ class Branch:
         call.result, call.waiting = result, None
         if result.status in ("denied", "unknown"):
             notes = self.denied if result.status == "denied" else self.unknown
-            notes.append(CallNote(call.id, call.tool, call.arguments))
+            notes.append(CallNote(call.id, call.tool, call.arguments, result.details.get("reason", "")))
+            call.only_reads |= result.details.get("effect") == "read"
         results = [call.result for call in self.batch if call.result]
         if results and len(results) == len(self.batch):
             held, self._held, self.batch = self._held, [], []

@@ -147,7 +147,7 @@ async def test_an_oversized_result_is_cut_and_kept_whole(make_harness):
     async with make_harness(call("t"), "Done.", tools=[tool(lambda: text, name="t")]) as harness:
         await harness.run("Go", session="s")
         finished = (await harness.log("s")).last(CallFinished)
-        assert (finished.text[:5], finished.text[-3:], len(finished.text) <= 30_000) == ("start", "end", True)
+        assert finished.text.startswith("start") and "end\n[Cut: " in finished.text and len(finished.text) <= 30_000
         assert await harness.store.get_blob(finished.blob) == text.encode()
 
 

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Agent", "Plugin", "Settings", "TaskEnded", "TaskGiven", "TasksAnnounced"]
 
-CREW = "agents.pool"
+POOL = "agents.pool"
 """The key in `run.state`, once a run has tasks."""
 
 
@@ -93,16 +93,16 @@ class Plugin(Toolset, ContextProvider, Middleware):
     def _pool(self, run: Run) -> "WorkerPool":
         from harness_plugin_agents.workers import WorkerPool
 
-        if CREW not in run.state:
-            run.state[CREW] = WorkerPool(run, self._roster, self._settings)
-        pool: WorkerPool = run.state[CREW]
+        if POOL not in run.state:
+            run.state[POOL] = WorkerPool(run, self._roster, self._settings)
+        pool: WorkerPool = run.state[POOL]
         return pool
 
     async def tools(self, run: Run) -> Sequence[Tool]:
         return self._tools if self._roster.members and len(run.lineage) <= self._settings.max_depth else ()
 
     async def notices(self, run: Run) -> str | None:
-        if CREW not in run.state:
+        if POOL not in run.state:
             return None
         pool = self._pool(run)
         pool.announce()
@@ -117,7 +117,7 @@ class Plugin(Toolset, ContextProvider, Middleware):
                 await self._pool(run).settle()
             return await call_next()
         finally:
-            if CREW in run.state:
+            if POOL in run.state:
                 await self._pool(run).dismiss()
 
     async def _slash(self, context: SlashContext) -> SlashReply:
@@ -129,7 +129,7 @@ class Plugin(Toolset, ContextProvider, Middleware):
 
 
 class ReleaseSlotWhileAsking(Middleware):
-    """With an approver, a child runs on while it waits for the user. It lends its place to a sibling meanwhile."""
+    """With an approver, a child runs on while it waits for the user. It lends its slot to a sibling meanwhile."""
 
     async def model(
         self, run: Run, request: ModelRequest, call_next: Callable[[ModelRequest], Awaitable[Completion]]
@@ -144,7 +144,7 @@ class ReleaseSlotWhileAsking(Middleware):
 
 
 def _slot(child: Run) -> "Slot | None":
-    pool: WorkerPool | None = child.parent.state.get(CREW) if child.parent else None
+    pool: WorkerPool | None = child.parent.state.get(POOL) if child.parent else None
     return pool.slots.get(child.session) if pool else None
 
 
@@ -154,7 +154,7 @@ class TasksFirst(LoopEvaluator):
     order = Order.AGENTS
 
     async def evaluate(self, run: Run, answer: str) -> Again | None:
-        pool: WorkerPool | None = run.state.get(CREW)
+        pool: WorkerPool | None = run.state.get(POOL)
         if not pool or not ((tasks := pool.unfinished()) or pool.news):
             return None
         await pool.wait(tasks)

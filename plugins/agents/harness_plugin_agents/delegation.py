@@ -20,9 +20,9 @@ def _index(roster: Roster) -> str:
     return "".join(lines)
 
 
-def make_tools(roster: Roster, crew_of: Callable[[Run], WorkerPool]) -> list[Tool]:
+def make_tools(roster: Roster, pool_of: Callable[[Run], WorkerPool]) -> list[Tool]:
     async def start_agent(call: Call, agent: str, task: str) -> str:
-        name, pool = "-".join(agent[:100].lower().split()), crew_of(call.run)
+        name, pool = "-".join(agent[:100].lower().split()), pool_of(call.run)
         if name not in roster.members:
             raise ToolError(f"There is no agent {name!r}.{suggest(name, roster.members)}")
         if not task.strip():
@@ -37,7 +37,7 @@ def make_tools(roster: Roster, crew_of: Callable[[Run], WorkerPool]) -> list[Too
     ) -> str:
         """Wait for tasks, read their status and reports, send them a follow-up `text`, or cancel them.
         Without ids: all unfinished ones."""
-        pool = crew_of(call.run)
+        pool = pool_of(call.run)
         tasks = list(dict.fromkeys(map(pool.named, ids or ())))
         if action == "read":
             return "\n\n".join(_whole(pool, task) for task in tasks) or _statuses(pool, list(pool.given))

@@ -31,20 +31,20 @@ class Missing(HarnessError):
 
 
 class Slot:
-    """A place among the tasks that may work at once."""
+    """One of the limited number of tasks that may work at once."""
 
-    def __init__(self, places: asyncio.Semaphore) -> None:
-        self._places, self._held = places, False
+    def __init__(self, slots: asyncio.Semaphore) -> None:
+        self._slots, self._held = slots, False
 
     async def take(self) -> None:
         if not self._held:
-            await self._places.acquire()
+            await self._slots.acquire()
             self._held = True
 
     def give_up(self) -> None:
         if self._held:
             self._held = False
-            self._places.release()
+            self._slots.release()
 
 
 class Worker:

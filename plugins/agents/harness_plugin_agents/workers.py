@@ -19,10 +19,8 @@ class WorkerPool:
     def __init__(self, run: Run, roster: Roster, settings: Settings) -> None:
         self._run, self._roster, self._settings = run, roster, settings
         self._changed = asyncio.Event()
-        # Each level has its own places, or parents that wait could hold all those that their children need.
-        self._places = run.root.state.setdefault(
-            (WorkerPool, len(run.lineage)), asyncio.Semaphore(settings.max_running)
-        )
+        # Each level has its own slots, or parents that wait could hold all those that their children need.
+        self._slots = run.root.state.setdefault((WorkerPool, len(run.lineage)), asyncio.Semaphore(settings.max_running))
         self._workers: dict[str, Worker] = {}
         self.slots: dict[str, Slot] = {}
         """By the child's session."""
@@ -81,7 +79,7 @@ class WorkerPool:
         return entry
 
     def _add_worker(self, given: TaskGiven) -> None:
-        self.slots[given.child] = slot = Slot(self._places)
+        self.slots[given.child] = slot = Slot(self._slots)
         self._workers[given.task] = Worker(self._run, given, partial(self._child, given), slot, self._changed)
 
     def _child(self, given: TaskGiven) -> Child:

@@ -1,12 +1,16 @@
 """Keeps a long conversation inside the context window."""
 
+from itertools import takewhile
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from harness_core import (
+    CallFinished,
     CompactionStrategy,
+    ContextProvider,
     PluginSettings,
+    Reply,
     Run,
     SlashCommand,
     SlashContext,
@@ -17,6 +21,7 @@ from harness_core import (
     hookimpl,
     tool,
 )
+from harness_plugin_compaction.history import look_up
 from harness_plugin_compaction.strategies import FOCUS, Clear, Drop, Summarise, SummaryFailed, Truncate, Window
 
 __all__ = ["Clear", "Drop", "Settings", "Summarise", "SummaryFailed", "Truncate", "Window"]
@@ -35,9 +40,18 @@ async def recall(
     run: Run, id: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None, query: str = "", offset: int = 0
 ) -> ToolResult:
     """Read by id, or search, earlier text that was cut or cleared."""
-    from harness_plugin_compaction.history import look_up
-
     return await look_up(run, (id or "").strip(), query, max(offset, 0))
+
+
+class RecallHint(ContextProvider):
+    """Says where the rest is, once a result has been cut."""
+
+    async def notices(self, run: Run) -> str | None:
+        reply = run.last(Reply)
+        latest = takewhile(lambda result: reply and result.id > reply.id, reversed(run.entries(CallFinished)))
+        if "recall" in run.tools and any(result.blob for result in latest):
+            return "A result that was cut is kept whole. recall(id=...) reads it, and recall(query=...) searches it."
+        return None
 
 
 async def _compact(context: SlashContext) -> SlashReply:
@@ -66,6 +80,11 @@ def harness_compaction_strategies(settings: Settings) -> list[CompactionStrategy
         "truncate": Truncate(),
     }
     return [named[name] for name in settings.strategies]
+
+
+@hookimpl
+def harness_context_providers() -> list[ContextProvider]:
+    return [RecallHint()]
 
 
 @hookimpl

@@ -177,11 +177,11 @@ async def test_a_long_chat_is_not_compacted_at_every_turn(build):
 
 
 async def test_the_newest_result_is_whole_if_it_fits_at_all(build):
-    model = Strict(*pages(6, size=20_000), limit=8000)
+    model = Strict(*pages(12, size=6000), limit=8000)
     async with build(model) as harness:
         await harness.run(TASK)
     for number, request in enumerate(model.steps[1:]):
-        assert request.messages[-1].text == await page(number, 20_000)
+        assert request.messages[-1].text == await page(number, 6000)
     assert not model.rejected
 
 

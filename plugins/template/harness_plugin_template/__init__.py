@@ -40,7 +40,7 @@ def new_plugin(args: Namespace) -> int:
             text = project.join(part.replace("example", name) for part in source.read_text().split(EXAMPLE.name))
             copy = target / str(source.relative_to(EXAMPLE)).replace("example", name)
             copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_text(text.replace("KERNEL_URL", kernel))
+            copy.write_text(text.replace("file:///KERNEL_URL", kernel))
     print(f"Wrote {target}. To test it:\n  cd {target} && uv run pytest")
     return 0
 
