@@ -11,7 +11,7 @@ from harness_core import Action, Call, ToolError, ToolResult, in_thread
 from harness_plugin_files.diffs import unified_diff
 from harness_plugin_files.editing import regular_file, replace_text, require_text, rewrite_text, write_atomically
 from harness_plugin_files.failures import explained
-from harness_plugin_files.rules import Rules, inside
+from harness_plugin_files.rules import Rules
 from harness_plugin_files.seen import fingerprint, last_seen
 
 MAX_BYTES = 200 * 2**20
@@ -34,7 +34,7 @@ async def describe(call: Call) -> Action:
     rules, arguments = Rules.of(call.run), call.parsed
     action = rules.action("write", arguments["path"])
     path = action.paths[0]
-    if not inside(path, rules.workspace):
+    if not rules.is_writable(path):
         return action
     if os.path.lexists(path) and (action.approval or rules.is_hidden(path)):
         # Nothing of the file may show yet, not even whether `old` is in it.
@@ -70,7 +70,7 @@ def describe_deletion(call: Call) -> Action:
     rules = Rules.of(call.run)
     action = rules.action("write", call.parsed["path"], follow=False)
     path = action.paths[0]
-    if inside(path, rules.workspace) and not os.path.islink(path):
+    if rules.is_writable(path) and not os.path.islink(path):
         with suppress(OSError), os.scandir(path) as entries:
             if any(entries):
                 raise ToolError(f"{rules.relative(path)} is a folder that is not empty.")

@@ -12,9 +12,10 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
-from harness_core import Action, Effect, Plugins, Run, ToolError, Verdict
+from harness_core import Action, Effect, Plugins, Run, ToolError, UsageError, Verdict
 from harness_plugin_files.globs import Globs
-from harness_plugin_files.paths import fold, inside, is_too_broad, may_be_inside, names_below
+from harness_plugin_files.paths import fold, inside, is_too_broad, may_be_inside, names_below, parents
+from harness_plugin_files.scratch import expand_scratch, make_scratch_folder, scratch_folder
 from harness_plugin_files.settings import Settings
 from harness_plugin_files.walk import with_slashes
 from harness_plugin_files.workspace import names
@@ -33,6 +34,22 @@ def settings_of(plugins: Plugins) -> Settings:
         return plugins.config.resolve("files", Settings)
     # A replacement has its own model for the table, and the kernel has checked the table against that.
     return Settings.model_construct(**{k: v for k, v in plugin.settings if k in Settings.model_fields})
+
+
+def added_folders(plugins: Plugins) -> list[str]:
+    """The folders of `--add-dir`, resolved. Raises `UsageError` for one that will not do."""
+    workspace = plugins.config.workspace
+    named = [os.path.normpath(workspace / path.expanduser()) for path in settings_of(plugins).extra_folders]
+    folders = [os.path.realpath(path) for path in named]
+    for path, folder in zip(named, folders, strict=True):
+        above = map(os.path.realpath, parents(path))
+        if path != folder and any(inside(step, str(top)) for step in above for top in (workspace, *folders)):
+            raise UsageError(f"{path} leads through a link that the agent could change. Add {folder} instead.")
+        if not os.path.isdir(folder):
+            raise UsageError(f"{folder}, which --add-dir or files.extra_folders names, is not a folder.")
+        if is_too_broad(folder):
+            raise UsageError(f"{folder} holds all of your files. Add only the folders in it that the task needs.")
+    return [folder for folder in folders if not inside(folder, str(workspace))]
 
 
 class Rules:
@@ -63,6 +80,21 @@ class Rules:
     def roots(self) -> list[str]:
         """The folders that plugins have opened for reading."""
         return [os.path.realpath(root) for root in self._run.readable_roots]
+
+    @cached_property
+    def added(self) -> list[str]:
+        """The folders that the user has added to the workspace."""
+        return added_folders(self._run.harness.plugins)
+
+    @property
+    def scratch(self) -> str:
+        """The session's scratch folder, which may not exist yet."""
+        return str(scratch_folder(self._run))
+
+    @property
+    def extra_folders(self) -> list[str]:
+        """The folders beside the workspace that tools may change: those added, and the scratch folder. All exist."""
+        return [*self.added, str(make_scratch_folder(self._run))]
 
     @property
     def imports(self) -> Imports:
@@ -120,8 +152,12 @@ class Rules:
         return "/".join(names_below(path, self.workspace))
 
     def is_readable(self, path: str) -> bool:
-        """Whether it lies in the workspace or in a readable root."""
-        return inside(path, self.workspace) or any(inside(path, root) for root in self.roots)
+        """Whether it lies in the workspace, an extra folder or a readable root."""
+        return self.is_writable(path) or any(inside(path, root) for root in self.roots)
+
+    def is_writable(self, path: str) -> bool:
+        """Whether it lies in the workspace or an extra folder."""
+        return inside(path, self.workspace) or any(inside(path, top) for top in (*self.added, self.scratch))
 
     def is_private(self, path: str, *, reading: bool = True) -> bool:
         """Whether it is the harness's own. A workspace or a readable root that lies within a private folder is not."""
@@ -129,7 +165,7 @@ class Rules:
             return False
         for private in self.private:
             if may_be_inside(path, private):
-                places = [self.workspace, *(self.roots if reading else ())]
+                places = [self.workspace, self.scratch, *(self.roots if reading else ())]
                 if not any(inside(path, place) and not inside(private, place) for place in places):
                     return True
         return False
@@ -176,7 +212,9 @@ class Rules:
         return ""
 
     def _has_protected_name(self, path: str) -> bool:
-        steps = ["", *fold(self._from_workspace(path)).split("/")]
+        # The scratch folder lies in the data folder, which may be called `.harness`.
+        in_scratch = not inside(path, self.workspace) and inside(path, self.scratch)
+        steps = ["", *fold(path[len(self.scratch) :] if in_scratch else self._from_workspace(path)).split("/")]
         steps = steps[:-1] if _is_checkpoint(path) else steps
         return any(names.is_protected_name(parent, name) for parent, name in pairwise(steps))
 
@@ -184,7 +222,7 @@ class Rules:
         """The description of a call on a path as the model gave it. Without `follow`, a link stands for itself."""
         if "\0" in given:
             raise ToolError("A path cannot hold a NUL character.")
-        named = os.path.expanduser(given) if given.startswith("~/") else given
+        named = os.path.expanduser(given) if given.startswith("~/") else expand_scratch(given, self._run)
         link = self._locate(os.path.join(self.workspace, named))
         if not follow or not os.path.islink(link):
             return Action(effect, [link])
@@ -205,8 +243,9 @@ class Rules:
         # A tool should have resolved its paths, but confinement does not rest on that.
         resolve = self._locate if writing else os.path.realpath
         paths = [resolve(os.path.join(self.workspace, path)) for path in action.paths]
-        for path in paths:
-            if not (inside(path, self.workspace) if writing else self.is_readable(path)):
+        outside = [path for path in paths if not (self.is_writable if writing else self.is_readable)(path)]
+        for path in outside:
+            if action.effect != "read" or not names.is_in_library(fold(with_slashes(path))) or self.is_private(path):
                 return Verdict("deny", f"{path} is outside the workspace ({self.workspace}).")
         for path in paths:
             if self.is_private(path, reading=not writing):
@@ -215,6 +254,8 @@ class Rules:
                 return Verdict("confirm", f"{self.relative(path)} usually holds secrets.")
             if writing and (reason := self._why_protected(path)):
                 return Verdict("confirm", f"{self.relative(path)} is protected: {reason}.")
+        for path in outside:
+            return Verdict("ask", f"{path} is outside the workspace, among installed libraries.")
         for link in filter(os.path.islink, paths):
             return Verdict("ask", f"{self.relative(link)} is a link to {self.relative(os.path.realpath(link))}.")
         if writing and self.too_broad:

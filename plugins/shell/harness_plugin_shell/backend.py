@@ -5,10 +5,12 @@ from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness_core import Config, Plugins, Run, hookspec
+from harness_core import Config, Plugins, Run, ToolError, hookspec
 
 
 class Launch(NamedTuple):
+    """What a back end needs to start one command."""
+
     run: Run
     arguments: list[str]
     """For a POSIX shell, which the back end chooses: `-c`, a script, and the script's arguments."""
@@ -21,10 +23,14 @@ class Launch(NamedTuple):
     """Takes standard output and error as they come. Call it on the event loop."""
     scratch: Callable[[], Path]
     """The session's private folder on the host, which is removed with the harness."""
+    input: bool = False
+    """Whether the command is a job, whose standard input `Process.send` feeds. Otherwise that is empty."""
+    terminal: bool = False
+    """Whether its input and output are a terminal of its own, which is also its controlling terminal."""
 
 
 class Process(ABC):
-    """It has no input, and must end by itself if the harness is killed."""
+    """A started command. It must end by itself if the harness is killed."""
 
     @abstractmethod
     async def wait(self) -> int:
@@ -33,6 +39,10 @@ class Process(ABC):
     @abstractmethod
     async def stop(self) -> None:
         """Make it end, with all that it started, so that `wait` returns."""
+
+    async def send(self, data: bytes) -> None:
+        """Add to its input, without waiting until it is read. Ctrl-D at the end closes an input that is no terminal."""
+        raise ToolError("In this back end, a job takes no input.")
 
 
 async def start_with_cleanup(start: Awaitable[Process], cleanup: Callable[[], Awaitable[None]]) -> Process:
@@ -57,8 +67,13 @@ class _WithCleanup(Process):
     async def stop(self) -> None:
         await self._process.stop()
 
+    async def send(self, data: bytes) -> None:
+        await self._process.send(data)
+
 
 class Backend(ABC):
+    """A place to run commands."""
+
     name: str
     """What `shell.backend` calls it."""
     sandboxed: bool = True
@@ -71,7 +86,8 @@ class Backend(ABC):
         """Check that it works, or raise `UsageError`. Returns the system and the shell, in words for the model."""
 
     @abstractmethod
-    async def start(self, launch: Launch) -> Process: ...
+    async def start(self, launch: Launch) -> Process:
+        """Start the command, and return without waiting for it."""
 
     async def aclose(self) -> None:
         """Called when the harness is left, after every process has been stopped."""

@@ -1,7 +1,7 @@
 """The `workspace` guard: it judges the paths of every tool's calls, with or without the `files` plugin."""
 
 from harness_core import ApprovalPolicy, Call, Plugins, Run, Verdict, hookimpl, in_thread
-from harness_plugin_files.rules import Rules, settings_of
+from harness_plugin_files.rules import Rules, added_folders
 
 
 class PathPolicy(ApprovalPolicy):
@@ -21,5 +21,5 @@ class PathPolicy(ApprovalPolicy):
 
 @hookimpl
 def harness_approval_policies(plugins: Plugins) -> list[ApprovalPolicy]:
-    settings_of(plugins)  # With `files` off, this is what reports a bad table, and has a resumed run remember it.
+    added_folders(plugins)  # With `files` off, this is what reports a bad table, and has a resumed run remember it.
     return [PathPolicy()]

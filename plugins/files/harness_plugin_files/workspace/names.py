@@ -27,6 +27,14 @@ _PUBLIC_FILES = "*.example *.sample *.template *.dist *.pub example.env sample.e
 _SECRET_FOLDERS = ".ssh .gnupg .aws .azure .kube .password-store .config/gcloud .config/gh .docker/config.json"
 _IN_SECRET_FOLDER = re.compile(f"/({'|'.join(map(re.escape, _SECRET_FOLDERS.split()))})(/|$)").search
 
+_IN_LIBRARY = re.compile(
+    r"""^/(usr/(local/)?(include|lib(32|64|exec)?|share|src|go)|opt/homebrew|nix/store|home/linuxbrew|library/developer
+          |applications/xcode\.app)/
+      | /(site-packages|dist-packages|node_modules|lib/python3[\d.]*|\.cargo/registry/src|\.rustup/toolchains|pkg/mod
+          |\.m2/repository|lib/ruby|\.gem/ruby|\.nuget/packages)/""",
+    re.VERBOSE,
+).search
+
 PARENT_NAMES = {name.partition("/")[0] for name in (*_PROTECTED, *_SECRET_FOLDERS.split()) if "/" in name}
 """Folders such as `.github`, of which only a part is protected or secret."""
 
@@ -53,6 +61,11 @@ def is_protected_name(parent: str, name: str) -> bool:
 def is_secret_name(name: str) -> bool:
     """Whether a file of this name usually holds secrets."""
     return bool(_SECRET_FILE(name)) and not _PUBLIC_FILE(name)
+
+
+def is_in_library(path: str) -> bool:
+    """Whether it is, or lies in, a folder of installed libraries or system headers."""
+    return bool(_IN_LIBRARY(f"{path}/"))
 
 
 def is_in_secret_folder(path: str) -> bool:
