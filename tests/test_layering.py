@@ -1,6 +1,7 @@
 """The kernel knows no plugin, and no plugin has a private door."""
 
 import ast
+import importlib
 import re
 import sys
 import tomllib
@@ -11,9 +12,9 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PLUGINS = sorted(path.parent for path in ROOT.glob("*/*/pyproject.toml") if path.parts[-3] in ("plugins", "contrib"))
-PUBLIC = {"harness_core", "harness_core.wire", "harness_core.testing"}
+PUBLIC = {"harness_core", "harness_core.wire", "harness_core.frontend", "harness_core.testing"}
 LAYERS = ["data", "log", "contracts", "storage", "settings", "engine", "api", "command"]
-TOOLKITS = ["wire", "testing"]
+TOOLKITS = ["wire", "frontend", "testing"]
 FACES = {"harness_core.api.run", "harness_core.api.harness"}
 
 
@@ -61,7 +62,9 @@ def test_the_kernels_imports_point_down_its_layers():
             assert upwards == [], module
 
 
-@pytest.mark.parametrize("package", [ROOT / "harness_core"], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "package", [ROOT / "harness_core", *sorted(ROOT.glob("*/*/harness_plugin_*"))], ids=lambda p: p.name
+)
 def test_a_package_has_no_import_cycle(package):
     TopologicalSorter(import_graph(package)).prepare()  # Which raises, and names the cycle.
 
@@ -98,3 +101,16 @@ def test_a_plugin_uses_only_the_public_surface_and_what_it_declares(folder):
     for node in nodes(package):
         if isinstance(node, ast.Attribute):
             assert not re.search(r"(run|harness|root|parent)\._\w+$", ast.unparse(node))
+
+
+@pytest.mark.parametrize("folder", PLUGINS, ids=lambda folder: folder.name)
+def test_a_plugin_imports_of_a_sibling_only_what_that_lists_in_all(folder):
+    package = folder / f"harness_plugin_{folder.name}"
+    is_sibling, undeclared = re.compile(rf"(?!{package.name}\b)harness_plugin_").match, []
+    for node in nodes(package):
+        if isinstance(node, ast.Import):
+            undeclared += [alias.name for alias in node.names if is_sibling(alias.name)]
+        elif isinstance(node, ast.ImportFrom) and is_sibling(node.module):
+            public = getattr(importlib.import_module(node.module), "__all__", ())
+            undeclared += [f"{node.module}.{alias.name}" for alias in node.names if alias.name not in public]
+    assert undeclared == []

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 class Order(IntEnum):
     """The `order` of the standard plugins' middleware, outermost first. Place yours as in `Order.RETRY - 1`."""
 
+    REWIND = -1_000_000
+    """Outside all others, so that what they do to a file, such as formatting it, is recorded."""
     TRACING = -200
     MODES = -100
     AGENTS = -50
@@ -31,7 +33,6 @@ class Order(IntEnum):
     STALL = 100
     RETRY = 200
     BUDGET = 300
-    REWIND = 400
 
 
 class ContextProvider:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/api.md"
-PACKAGES = ["harness_core", "harness_core.wire", "harness_core.testing"]
+PACKAGES = ["harness_core", "harness_core.wire", "harness_core.frontend", "harness_core.testing"]
 HEAD = """# API reference
 
 Every public name, by topic. [The Python API](python.md) and [writing a plugin](plugins.md) show them in use.

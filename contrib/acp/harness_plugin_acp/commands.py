@@ -6,7 +6,7 @@ from typing import Any
 from acp import schema
 
 from harness_core import Harness, SlashCommand, SlashReply, in_thread, printable
-from harness_plugin_cli.dispatch import SlashCommands
+from harness_core.frontend import SlashCommands
 
 
 class Commands(SlashCommands):
@@ -32,4 +32,6 @@ class Commands(SlashCommands):
             schema.SessionMode(id=name, name=name.capitalize(), description=mode.description or None)
             for name, mode in settings.available.items()
         ]
-        return schema.SessionModeState(current_mode_id=await self.mode(self._session), available_modes=available)
+        return schema.SessionModeState(
+            current_mode_id=await self.selected(self._session, "mode"), available_modes=available
+        )

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from acp import schema
 
 from harness_core import Decision, Pending, printable
+from harness_core.frontend import request_notes, request_subjects, request_title
 from harness_plugin_acp.content import CallContent, shown, shown_diff
-from harness_plugin_cli.wording import request_notes, request_subjects, request_title
 
 
 class Choice(NamedTuple):

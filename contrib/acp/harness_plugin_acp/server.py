@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from argparse import Namespace
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
@@ -24,10 +25,9 @@ from harness_core import (
     open_store,
     printable,
 )
+from harness_core.frontend import Asker, open_harness
 from harness_plugin_acp.prompts import Block
 from harness_plugin_acp.session import Session
-from harness_plugin_cli.asking import Asker
-from harness_plugin_cli.running import harness_for
 
 INVALID_PARAMS, INTERNAL_ERROR, NOT_FOUND = -32602, -32603, -32002
 McpServer = schema.McpServerStdio | schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer
@@ -140,7 +140,8 @@ class Server:
         if not os.path.isabs(cwd):
             raise UsageError(f"A session's folder must be an absolute path, not {cwd!r}.")
         settings, left_out = self._settings(mcp_servers)
-        harness = await harness_for(session_id, {"workspace": cwd, "settings": settings, "lazy": True}, may_ask=False)
+        arguments = {"workspace": cwd, "settings": settings, "lazy": True}
+        harness = await open_harness(session_id, arguments, tell=lambda text: print(printable(text), file=sys.stderr))
         harness.config.warnings += left_out
         if (found := harness.config.given("").get("model")) and "model" not in settings:
             harness.config.warnings.append(f"No model is set, so this is {found}. /model NAME chooses another.")

@@ -27,12 +27,11 @@ from harness_core import (
     UsageError,
     UsageReported,
 )
+from harness_core.frontend import COMMAND, read_answer
 from harness_plugin_acp.commands import Commands
 from harness_plugin_acp.permissions import choices, request_content
 from harness_plugin_acp.prompts import Block, read_prompt
 from harness_plugin_acp.updates import PLAN, Updates
-from harness_plugin_cli.asking import read_answer
-from harness_plugin_cli.dispatch import COMMAND
 
 FRAME_SECONDS = 0.02
 STOP_REASONS: dict[str, schema.StopReason] = {"done": "end_turn", "cancelled": "cancelled"}

@@ -29,8 +29,8 @@ from harness_core import (
     ToolCall,
     printable,
 )
+from harness_core.frontend import STATUS_WORDS, WITHDRAWN, call_line, request_text
 from harness_plugin_acp.content import literal, shown, shown_diff, text_block
-from harness_plugin_cli.wording import STATUS_WORDS, WITHDRAWN, call_line, request_text
 
 Update = Any
 PLAN, MODE = "todo.list", "modes.changed"

@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 from openai import AsyncOpenAI, DefaultAsyncHttpxClient
 
 from harness_core import HarnessError, UsageError, in_thread
-from harness_plugin_local import Settings
+from harness_plugin_local.settings import Settings
 from harness_plugin_local.weights import find_weights
 from harness_plugin_openai import ChatModel
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from harness_core import suggest
 from harness_plugin_agents.limited_yaml import Budget, OverLimit, load_all
 from harness_plugin_agents.settings import Agent
-from harness_plugin_skills.skill_file import BadSkill, field_value, front_matter, read_text
+from harness_plugin_skills.front_matter import BadFile, field_value, front_matter, read_text
 
 OTHER_SPELLINGS = {"disallowedtools": "disallowed_tools", "maxturns": "max_steps"}
 
@@ -27,7 +27,7 @@ def read_agents(file: Path, budget: Budget) -> tuple[list[Agent], bytes]:
         budget.spend(len(text))
         tables = [_markdown(text, file)] if file.suffix.lower() == ".md" else _yaml(text, file, budget)
         return [Agent.model_validate(table) for table in tables], content
-    except (BadSkill, OverLimit, OSError) as error:
+    except (BadFile, OverLimit, OSError) as error:
         raise BadRoster(str(error)) from error
     except ValidationError as error:
         first = error.errors()[0]

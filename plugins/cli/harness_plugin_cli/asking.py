@@ -1,71 +1,18 @@
-"""Answers a run's requests: from the flags, or else from the person at the terminal."""
+"""Puts a run's requests to the person at the terminal, a line at a time."""
 
 import asyncio
 import os
 import shutil
 import sys
-from collections.abc import Awaitable, Callable
-from typing import NamedTuple
 
 from harness_core import Decision, Pending, in_thread, printable
+from harness_core.frontend import options, read_answer, request_text
 from harness_plugin_cli.progress import note
-from harness_plugin_cli.wording import request_text, scroll_warning
-
-Ask = Callable[[Pending], Awaitable[Decision | None]]
-
-
-class Option(NamedTuple):
-    word: str
-    """Typing this, or its first letter, chooses the option. A question's choices have only their numbers."""
-    label: str
-    decision: Decision
-
-
-def options(request: Pending) -> list[Option]:
-    if request.kind == "question":
-        return [Option("", choice, Decision(True, choice)) for choice in request.choices]
-    standing = [
-        Option("session", "Yes, for this session", Decision(True, scope="session")),
-        Option("always", "Yes, always", Decision(True, scope="always")),
-    ]
-    return [
-        Option("yes", "Yes, once" if request.offer else "Yes", Decision(True)),
-        *(standing if request.offer else ()),
-        Option("no", "No, or type the reason", Decision(False)),
-    ]
-
-
-def read_answer(request: Pending, line: str) -> Decision | None:
-    """What a typed line decides, or None if it is not an answer."""
-    line = line.strip()
-    for number, option in enumerate(options(request), 1):
-        if line and line not in request.choices and line.lower() in (str(number), option.word, option.word[:1]):
-            return option.decision
-    if request.kind == "question":
-        return Decision(True, line) if line else None
-    word, _, reason = line.partition(" ")
-    return Decision(False, reason.strip()) if word.lower().rstrip(",:.") in ("n", "no") else None
+from harness_plugin_cli.summaries import scroll_warning
 
 
 def someone_is_there() -> bool:
     return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
-
-
-class Asker:
-    """The approver. What the flags do not answer goes to `ask`, one request at a time."""
-
-    def __init__(self, ask: Ask | None, *, yes: bool = False, yes_to_all: bool = False) -> None:
-        self._ask = ask
-        self._approved_kinds = ("ask", "confirm") if yes_to_all else ("ask",) if yes else ()
-        self._one_at_a_time = asyncio.Lock()
-
-    async def __call__(self, request: Pending) -> Decision | None:
-        if request.kind in self._approved_kinds:
-            return Decision(True)
-        if not self._ask:
-            return None
-        async with self._one_at_a_time:
-            return await self._ask(request)
 
 
 class LineReader:

@@ -1,16 +1,15 @@
 """Finds a model for someone who has not set one."""
 
-import asyncio
 import codecs
 import json
 import sys
 from pathlib import Path
 from typing import Any
 
-from harness_core import Discovered, Harness, ModelSpec, UsageError, write_private
+from harness_core import Harness, ModelSpec, UsageError, write_private
+from harness_core.frontend import NO_MODEL, open_harness
 from harness_plugin_cli.progress import note
 
-NO_MODEL = "No model is set, and no vendor's key or local server was found."
 LOCAL = "A small model on this machine, with no key. It is downloaded once."
 WAYS = """\
   Set a vendor's key, such as ANTHROPIC_API_KEY, OPENAI_API_KEY or DEEPSEEK_API_KEY.
@@ -18,31 +17,20 @@ WAYS = """\
   Or see it work with no model: harness demo"""
 
 
-async def discover(harness: Harness) -> list[Discovered]:
-    adapters = harness.plugins.collect("harness_model_adapters")
-    return [
-        model for found in await asyncio.gather(*(adapter.discover() for _, adapter in adapters)) for model in found
-    ]
+async def harness_for(session: str | None, arguments: dict[str, Any], *, may_ask: bool) -> Harness:
+    """The harness for a command. If no model can be found, the user is asked for one, or told how to set one."""
 
-
-async def with_a_model(harness: Harness, arguments: dict[str, Any], *, may_ask: bool) -> Harness:
-    """The harness, or if it has no model, one made from the same `arguments` with a model."""
-    core, adapters = harness.config.core, harness.plugins.collect("harness_model_adapters")
-    if core.model or not adapters:
-        return harness
-    if core.base_url or core.api_key or core.api_key_env:  # A guess could send a key where it does not belong.
-        raise UsageError("A URL or a key is set, but not the model that it is for. Pass --model, or set HARNESS_MODEL.")
-    has_local = any(adapter.claim(ModelSpec("local")) == "local" for _, adapter in adapters)
-    if found := await discover(harness):
-        chosen = {"model": found[0].model}
-        note(f"Using {found[0].model}, because {found[0].why}. To choose another: --model NAME")
-    elif may_ask:
+    async def choose(harness: Harness) -> dict[str, str]:
+        adapters = harness.plugins.collect("harness_model_adapters")
+        has_local = any(adapter.claim(ModelSpec("local")) == "local" for _, adapter in adapters)
+        if not may_ask:
+            local = "\n  Or download a small model, and run it here: --model local" if has_local else ""
+            raise UsageError(f"{NO_MODEL}\n{WAYS}{local}")
         chosen = await _ask(harness, has_local)
         save_settings(harness.config.user_file, chosen)
-    else:
-        local = "\n  Or download a small model, and run it here: --model local" if has_local else ""
-        raise UsageError(f"{NO_MODEL}\n{WAYS}{local}")
-    return Harness(**{**arguments, "workspace": harness.config.workspace, **chosen})
+        return chosen
+
+    return await open_harness(session, arguments, tell=note, choose=choose)
 
 
 async def _ask(harness: Harness, has_local: bool) -> dict[str, str]:

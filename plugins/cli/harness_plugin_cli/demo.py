@@ -24,10 +24,11 @@ from harness_core import (
     TextDelta,
     ToolCall,
 )
+from harness_core.frontend import Asker
 from harness_core.testing import call
-from harness_plugin_cli.asking import Asker
 from harness_plugin_cli.terminal import has_terminal
 from harness_plugin_cli.terminal.chat import Chat
+from harness_plugin_cli.terminal.keys import bindings
 from harness_plugin_cli.terminal.painting import Painter
 from harness_plugin_cli.terminal.questions import request_lines
 from harness_plugin_cli.terminal.screen import Screen
@@ -128,7 +129,7 @@ def _harness(project: Path, model: Model) -> Harness:
 
 
 async def _watched(project: Path, model: Model, args: Namespace) -> None:
-    harness, screen = _harness(project, model), Screen()
+    harness, screen = _harness(project, model), Screen(bindings)
     harness.approver = Asker(screen.ask, yes_to_all=args.yes or args.yes_to_all)
     await Chat(harness, screen, SESSION).run(greeting=LABEL, only_task=TASK)
 

@@ -16,7 +16,8 @@ from harness_core import (
     TextWithdrawn,
     printable,
 )
-from harness_plugin_cli.wording import WITHDRAWN, call_line, failure_line, result_text
+from harness_core.frontend import WITHDRAWN, call_line, failure_line
+from harness_plugin_cli.summaries import result_text
 
 
 def note(text: str) -> None:

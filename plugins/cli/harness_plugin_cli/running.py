@@ -19,15 +19,15 @@ from harness_core import (
     Pending,
     RunFinished,
     SessionBusy,
-    UnknownSession,
     UsageError,
     stop_signals,
     without_password,
 )
-from harness_plugin_cli.asking import Ask, Asker, LineReader, someone_is_there
-from harness_plugin_cli.choosing import with_a_model
+from harness_core.frontend import Ask, Asker
+from harness_plugin_cli.asking import LineReader, someone_is_there
+from harness_plugin_cli.choosing import harness_for
 from harness_plugin_cli.progress import Progress, note, print_json
-from harness_plugin_cli.wording import pending_text
+from harness_plugin_cli.summaries import pending_text
 
 EXIT_STATUS = {"done": 0, "error": 1, "needs_approval": 3, "cancelled": 130}
 A_LIMIT = 4
@@ -58,16 +58,6 @@ def harness_arguments(args: Namespace, ask: Ask | None) -> dict[str, Any]:
 
 def _arguments(args: Namespace) -> dict[str, Any]:
     return harness_arguments(args, LineReader() if someone_is_there() and not args.json else None)
-
-
-async def harness_for(session: str | None, arguments: dict[str, Any], *, may_ask: bool) -> Harness:
-    """Set up as the session was, if it exists, and with a model if none is set."""
-    harness = None
-    if session is not None:
-        with suppress(UnknownSession):
-            harness = await Harness.restore(session, **arguments)
-    arguments = {**arguments, "workspace": arguments.get("workspace") or "."}
-    return await with_a_model(harness or Harness(**arguments), arguments, may_ask=may_ask)
 
 
 def store_flag(args: Namespace) -> str:

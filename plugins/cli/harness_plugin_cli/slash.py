@@ -1,7 +1,7 @@
 """The slash commands that need no terminal, so that editors get them too."""
 
 from harness_core import SlashContext, SlashReply
-from harness_plugin_cli.wording import session_rows
+from harness_plugin_cli.summaries import session_rows
 
 LATEST_SESSIONS = 15
 

@@ -22,9 +22,10 @@ from harness_core import (
     printable,
     shorten,
 )
+from harness_core.frontend import STATUS_WORDS, call_line, usage_text
 from harness_plugin_cli.progress import note, print_json
 from harness_plugin_cli.running import store_flag
-from harness_plugin_cli.wording import STATUS_WORDS, call_line, pending_text, session_rows, usage_text
+from harness_plugin_cli.summaries import pending_text, session_rows
 
 
 def store_harness(args: Namespace) -> Harness:

@@ -5,8 +5,7 @@ import pytest
 from openai_mock import Mock
 from terminal_tmux import HARNESS, READY, only_these_servers, terminal
 
-from harness_core import Harness
-from harness_plugin_cli.choosing import save_settings, with_a_model
+from harness_plugin_cli.choosing import harness_for, save_settings
 
 
 @pytest.fixture
@@ -35,7 +34,7 @@ def test_a_vendors_key_implies_the_model(cli, config, scripted_server):
 async def test_a_running_server_implies_the_model(config, workspace):
     async with Mock(pages={"/v1/models": {"data": [{"id": "qwen3:8b"}]}}) as mock:
         config.write_text(only_these_servers(mock.root, ollama=mock.url))
-        harness = await with_a_model(Harness(workspace=workspace), {}, may_ask=False)
+        harness = await harness_for(None, {"workspace": workspace}, may_ask=False)
     assert (harness.config.core.model, harness.config.workspace) == ("ollama:qwen3:8b", workspace)
 
 

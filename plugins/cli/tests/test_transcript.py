@@ -15,10 +15,10 @@ from harness_core import (
     TextWithdrawn,
     ToolCall,
 )
+from harness_core.frontend import request_text
 from harness_plugin_cli.terminal.markdown import LONGEST_BLOCK, LONGEST_LINE, Blocks
 from harness_plugin_cli.terminal.painting import Painter
 from harness_plugin_cli.terminal.transcript import Transcript
-from harness_plugin_cli.wording import request_text
 
 DOCUMENT = """\
 # Title

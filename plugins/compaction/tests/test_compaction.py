@@ -297,7 +297,7 @@ async def test_recall_pages_through_one_huge_line_and_is_never_cut_itself(build)
         return text
 
     def read_on(request):
-        last = request.messages[-1].text
+        last = next(message.text for message in reversed(request.messages) if message.role == "tool")
         if cut := re.search(r"characters of result (\w+)", last):
             return call("recall", id=cut[1])
         body, _, note = last.partition("\n[Characters ")
@@ -324,7 +324,7 @@ async def test_recall_searches_what_was_cut_and_not_its_own_results(build):
     assert "7391" in phrase.text and "7391" in words.text
     assert again.text == phrase.text
     assert nothing.text.startswith("Nothing matches")
-    assert re.findall(r"\((.+?)\):", listing.text) == ["user", "you", "dump result"]
+    assert re.findall(r"\((.+?)\):", listing.text) == ["user", "you", "dump result", "notice"]
     assert (unknown.status, "'999'" in unknown.text) == ("error", True)
 
 

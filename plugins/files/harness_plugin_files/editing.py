@@ -11,6 +11,8 @@ from pathlib import Path
 from harness_core import ToolError
 from harness_plugin_files.temporary import replacing
 
+__all__ = ["write_atomically"]
+
 UNDECODED = "\ufffd"
 NOT_UTF8 = f"The file is not UTF-8, and the bytes shown as {UNDECODED} cannot be written as text."
 

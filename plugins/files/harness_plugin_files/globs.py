@@ -12,6 +12,8 @@ from collections.abc import Iterable, Sequence
 from harness_core import ToolError
 from harness_plugin_files.paths import fold
 
+__all__ = ["Globs"]
+
 MAX_ALTERNATIVES = 256
 
 

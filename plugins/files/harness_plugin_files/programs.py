@@ -6,6 +6,8 @@ import subprocess
 
 from harness_plugin_files.paths import may_be_inside
 
+__all__ = ["find_program", "listed_by", "output_of", "tracked_files"]
+
 
 def find_program(name: str, workspace: str) -> str | None:
     """A program on the PATH, but never in the workspace, where the agent could have put it."""

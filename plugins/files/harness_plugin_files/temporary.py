@@ -10,6 +10,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
+__all__ = ["is_temporary", "remove_abandoned"]
+
 ABANDONED_AFTER_SECONDS = 60
 _NAME = re.compile(r"\.harness-[0-9a-f]{12}\.tmp")
 _OPEN_FILES = Path("/proc/self/fd")

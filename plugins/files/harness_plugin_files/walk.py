@@ -9,6 +9,8 @@ from typing import NamedTuple
 from harness_core import UsageError
 from harness_plugin_files.globs import Globs
 
+__all__ = ["walk"]
+
 MAX_IGNORE_BYTES = 250_000
 Ignores = list[tuple[int, Globs]]
 """Nearest first: the length of a folder's path with its separator, and the patterns that it holds."""

@@ -23,34 +23,9 @@ from harness_core import (
     hookimpl,
 )
 from harness_plugin_loop.required_check import MissingCheck, NoteCheck
+from harness_plugin_loop.settings import CHECKING, SHELL, Settings
 
 __all__ = ["Settings"]
-
-SHELL = "run_shell"
-CHECKING = "loop.checking"
-"""In `run.state` while the user's command is being run: the arguments of that call."""
-
-
-class Settings(PluginSettings):
-    model_config = {"str_strip_whitespace": True}
-
-    until: Annotated[str, Flag("--until", "COMMAND")] = Field("", description="Go on until this command exits with 0.")
-    until_timeout: int = Field(600, gt=0, description="Seconds for that command.")
-    marker: str = Field("", description="Go on until the answer ends with this word, such as DONE.")
-    todos: bool = Field(False, description="Go on while todos are open.")
-    judge: bool = Field(False, description="Go on until a model finds the task done.")
-    criteria: str = Field("", description="What the judge checks beside the task. Setting it turns the judge on.")
-    judge_model: str | None = Field(None, description="The judge, if not the run's own model.")
-    check: Annotated[SkipJsonSchema[Callable[[str], object]] | None, NotRemembered] = Field(
-        None, description="A function of the answer: True or None if it is done, else False or feedback."
-    )
-    fresh_context: bool = Field(
-        False, description="Start each iteration from the prompt and a progress note, not the whole conversation."
-    )
-
-    @property
-    def chosen(self) -> bool:
-        return any((self.until, self.marker, self.todos, self.judge, self.criteria, self.check))
 
 
 class UntilDone(LoopEvaluator):

@@ -7,8 +7,8 @@ from functools import partial
 from pydantic import BaseModel, Field
 
 from harness_core import CallFinished, HarnessError, Message, Prompt, Reply, Run, ToolCall, in_thread
-from harness_plugin_loop import CHECKING, SHELL, Settings
 from harness_plugin_loop.history import last_of_kind, shortened, since_the_prompt
+from harness_plugin_loop.settings import CHECKING, SHELL, Settings
 
 DECORATION = " \t*_`.!"
 OUTPUT_CHARS = 6000

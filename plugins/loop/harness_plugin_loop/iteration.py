@@ -1,9 +1,9 @@
 """Decides on another iteration, and sets up its context."""
 
 from harness_core import Again, Message, Prompt, Reply, Run, notice_message
-from harness_plugin_loop import Settings
 from harness_plugin_loop.checks import CHEAPEST_FIRST
 from harness_plugin_loop.history import last_of_kind, shortened, since_the_prompt
+from harness_plugin_loop.settings import Settings
 
 REPORTS, REPORT_CHARS = 5, 1200
 

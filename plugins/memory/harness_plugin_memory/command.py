@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import apsw
 
 from harness_core import Harness, HarnessError, Run, UsageError, printable
-from harness_plugin_files.rules import inside
+from harness_plugin_files.paths import inside
 from harness_plugin_memory import records, vectors
 from harness_plugin_memory.indexer import EmbedderFault
 from harness_plugin_memory.memories import Memories

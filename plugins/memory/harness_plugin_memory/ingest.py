@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from harness_core import Run, UsageError, in_thread
-from harness_plugin_files.rules import Rules, inside
+from harness_plugin_files.paths import inside
+from harness_plugin_files.rules import Rules
 from harness_plugin_files.walk import walk
 from harness_plugin_memory import records
 from harness_plugin_memory.access import is_restricted

@@ -10,7 +10,7 @@ from datetime import date
 import apsw
 
 from harness_core import UsageError
-from harness_plugin_files.rules import inside
+from harness_plugin_files.paths import inside
 from harness_plugin_memory import vectors, words
 from harness_plugin_memory.database import Kind
 

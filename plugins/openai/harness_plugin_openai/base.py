@@ -8,8 +8,7 @@ import openai
 from harness_core import Image, ModelRequest, ToolSpec, UsageError, suggest
 from harness_core.wire import Endpoint, History, WireModel, portable_schema
 from harness_plugin_openai.profile import Profile
-from harness_plugin_openai.routing import vendor_by_name, vendor_by_url
-from harness_plugin_openai.vendors import COMPATIBLE, VENDORS
+from harness_plugin_openai.vendors import COMPATIBLE, VENDORS, vendor_by_name, vendor_by_url
 from harness_plugin_openai.windows import served_window
 
 H = TypeVar("H", bound=History)

@@ -2,35 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from harness_core import Model, ModelSpec, UsageError
 from harness_core.wire import check_endpoint
 from harness_plugin_openai.profile import Profile
-from harness_plugin_openai.vendors import COMPATIBLE, VENDORS
+from harness_plugin_openai.vendors import COMPATIBLE, VENDORS, vendor_by_name, vendor_by_url
 
 if TYPE_CHECKING:
     from harness_plugin_openai.settings import Settings
 
 OLLAMA_TAG = r"latest|\d+(\.\d+)?b(-.*)?"
-
-
-def vendor_by_name(profiles: Iterable[Profile], name: str) -> Profile | None:
-    return next((p for p in profiles if p.models and re.fullmatch(p.models, name, re.IGNORECASE)), None)
-
-
-def vendor_by_url(profiles: Iterable[Profile], url: str) -> Profile | None:
-    with suppress(ValueError):
-        host = urlsplit(url).netloc.rpartition("@")[2].removesuffix(":443")
-        for profile in profiles:
-            at_home = profile.base_url and not profile.self_hosted and url.rstrip("/") == profile.base_url.rstrip("/")
-            if at_home or (profile.urls and re.fullmatch(profile.urls, host, re.IGNORECASE)):
-                return profile
-    return None
 
 
 def key_variable(profile: Profile) -> str | None:

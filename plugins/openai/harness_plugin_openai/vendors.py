@@ -1,7 +1,11 @@
 """The built-in vendor profiles. A model name with a slash or a colon belongs to a gateway or a local server."""
 
+import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urlsplit
 
 from harness_plugin_openai.profile import Profile
 
@@ -229,3 +233,19 @@ PROFILES = [
     COMPATIBLE,
 ]
 VENDORS = {profile.name: profile for profile in PROFILES}
+
+
+def vendor_by_name(profiles: Iterable[Profile], name: str) -> Profile | None:
+    """The vendor whose models have such names."""
+    return next((p for p in profiles if p.models and re.fullmatch(p.models, name, re.IGNORECASE)), None)
+
+
+def vendor_by_url(profiles: Iterable[Profile], url: str) -> Profile | None:
+    """The vendor that serves at this URL."""
+    with suppress(ValueError):
+        host = urlsplit(url).netloc.rpartition("@")[2].removesuffix(":443")
+        for profile in profiles:
+            at_home = profile.base_url and not profile.self_hosted and url.rstrip("/") == profile.base_url.rstrip("/")
+            if at_home or (profile.urls and re.fullmatch(profile.urls, host, re.IGNORECASE)):
+                return profile
+    return None

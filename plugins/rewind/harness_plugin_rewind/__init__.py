@@ -13,6 +13,7 @@ from harness_core import (
     Command,
     Config,
     Middleware,
+    Order,
     Pause,
     Run,
     SlashCommand,
@@ -23,7 +24,7 @@ from harness_core import (
     Verdict,
     hookimpl,
 )
-from harness_plugin_rewind.entries import Recording, Rewinding, Rewound, Unrecorded
+from harness_plugin_rewind.entries import Recording, Rewinding, Rewound, Unrecorded, names_what_it_writes
 from harness_plugin_rewind.notices import tell_of_rewinds
 from harness_plugin_rewind.settings import Settings
 
@@ -37,7 +38,7 @@ class Plugin(Middleware, ApprovalPolicy):
     """Records what calls change, and has a file tool ask if its change cannot be recorded."""
 
     name = "rewind"
-    order = -sys.maxsize  # Outermost, so that what other middleware does to a file, such as formatting, is recorded.
+    order = Order.REWIND
 
     def __init__(self, settings: Settings, config: Config) -> None:
         self._settings, self._config = settings, config
@@ -91,11 +92,6 @@ class Plugin(Middleware, ApprovalPolicy):
         return await slash(self.recorder, context)
 
     Settings = Settings
-
-
-def names_what_it_writes(action: Action) -> bool:
-    """Whether it is a file tool's call. Those are recorded even if the tool is a program's own."""
-    return action.effect == "write" and bool(action.paths)
 
 
 async def _command(args: Namespace) -> int:

@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from harness_core import Harness, SlashContext, SlashReply, UsageError, in_thread, printable, shorten
-from harness_plugin_rewind import Plugin
 from harness_plugin_rewind.database import ROOT_FOLDER, bytes_on_disk
 from harness_plugin_rewind.entries import unfinished
 from harness_plugin_rewind.plan import Choices
@@ -47,10 +46,10 @@ async def command(args: Namespace) -> int:
 
 
 async def _rewind(harness: Harness, args: Namespace) -> str:
-    plugin: Plugin = harness.plugins.all["rewind"].instance
+    recorder: Recorder = harness.plugins.all["rewind"].instance.recorder
     request = Request(args.turn, args.undo, args.dry_run, Choices(args.keep, args.force))
     try:
-        outcome = await rewind(harness, plugin.recorder, args.session, request)
+        outcome = await rewind(harness, recorder, args.session, request)
     except asyncio.CancelledError:
         if unfinished(await harness.live_log(args.session)):
             print(INTERRUPTED, file=sys.stderr)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness_core import Entry, Log
+from harness_core import Action, Entry, Log
 
 
 @dataclass
@@ -50,3 +50,8 @@ def unfinished(log: Log) -> list[Rewinding]:
     """The rewinds on this branch that were interrupted, oldest first."""
     finished = {entry.key for entry in log.entries(Rewound, every_branch=True)}
     return [entry for entry in log.entries(Rewinding) if entry.key not in finished]
+
+
+def names_what_it_writes(action: Action) -> bool:
+    """Whether it is a file tool's call. Those are recorded even if the tool is a program's own."""
+    return action.effect == "write" and bool(action.paths)

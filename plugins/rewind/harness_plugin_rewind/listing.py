@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from harness_core import HarnessError
-from harness_plugin_files.rules import is_too_broad
+from harness_plugin_files.paths import is_too_broad
 from harness_plugin_files.walk import walk
 from harness_plugin_rewind.states import UNSETTLED, settled_signature
 

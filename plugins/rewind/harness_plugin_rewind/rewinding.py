@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from threading import Event
 
 from harness_core import Briefed, CallStarted, Entry, Harness, Run, UsageError
-from harness_plugin_rewind import names_what_it_writes
-from harness_plugin_rewind.entries import Recording, Rewound, Unrecorded
+from harness_plugin_rewind.entries import Recording, Rewound, Unrecorded, names_what_it_writes
 from harness_plugin_rewind.plan import Choices, Plan, make_plan, name_changed_ignored_folders
 from harness_plugin_rewind.recorder import Recorder
 from harness_plugin_rewind.restore import Restorer

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from harness_core import Config, Plugins, Run, ToolError, hookspec
 
+__all__ = ["start_with_cleanup"]
+
 
 class Launch(NamedTuple):
     """What a back end needs to start one command."""

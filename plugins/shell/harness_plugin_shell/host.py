@@ -12,6 +12,8 @@ from functools import cache
 from harness_core import HarnessError, ToolError
 from harness_plugin_shell.backend import Backend, Launch, Process
 
+__all__ = ["host_shell", "host_system", "spawn"]
+
 GRACE = 2.0
 """Seconds between TERM and KILL."""
 DRAIN = 0.2

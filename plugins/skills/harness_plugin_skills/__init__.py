@@ -26,9 +26,10 @@ from harness_core import (
     tool,
 )
 from harness_plugin_skills import loading
+from harness_plugin_skills.front_matter import BadFile, read_text
 from harness_plugin_skills.library import Library, sources
 from harness_plugin_skills.loading import SkillLoaded, SkillUnloaded
-from harness_plugin_skills.skill_file import BadSkill, Skill, read_text
+from harness_plugin_skills.skill_file import Skill
 
 __all__ = ["Plugin", "Settings", "SkillLoaded", "SkillUnloaded"]
 
@@ -86,7 +87,7 @@ class Plugin(Toolset, ContextProvider):
             return "Loaded. Its instructions are in a notice."
         try:
             text: str = await in_thread(partial(read_text, loading.resource(await self._named(run, name), file)))
-        except BadSkill as error:
+        except BadFile as error:
             raise ToolError(f"{file} cannot be shown: {error}.") from error
         return text
 

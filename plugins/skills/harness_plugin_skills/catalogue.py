@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness_plugin_skills.skill_file import MAX_BYTES, MAX_DESCRIPTION, BadSkill, Skill, parse, read_text
+from harness_plugin_skills.front_matter import MAX_BYTES, BadFile, read_text
+from harness_plugin_skills.skill_file import MAX_DESCRIPTION, Skill, parse
 
 MAX_DEPTH, MAX_FOLDERS = 4, 2000
 MAX_WORKSPACE_BYTES = 20_000_000
@@ -46,7 +47,7 @@ def scan(sources: Sequence[Source], index_chars: int, earlier: Catalogue) -> Cat
                 size += min(os.path.getsize(file), MAX_BYTES)
             try:
                 skill = _read(file, source, earlier, catalogue)
-            except (BadSkill, OSError) as error:
+            except (BadFile, OSError) as error:
                 catalogue.faults.append(f"The skill {file} is skipped: {error}.")
                 continue
             rival = catalogue.skills.setdefault(skill.name, skill)
@@ -85,11 +86,11 @@ def _skill_files(source: Source, faults: list[str]) -> Iterator[str]:
 
 def _read(file: str, source: Source, earlier: Catalogue, catalogue: Catalogue) -> Skill:
     if not os.path.isfile(file):
-        raise BadSkill("it is not a file, or is a broken link")
+        raise BadFile("it is not a file, or is a broken link")
     if source.boundary and os.path.islink(file):
         real = Path(file).resolve()
         if not real.is_relative_to(source.boundary) or real.suffix.lower() != ".md":
-            raise BadSkill("it is a link to something other than a Markdown file in the workspace")
+            raise BadFile("it is a link to something other than a Markdown file in the workspace")
     stat = os.stat(file)
     state = stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
     known = earlier.parsed.get(file)

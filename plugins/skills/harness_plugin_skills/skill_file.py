@@ -1,22 +1,13 @@
-"""Reads a SKILL.md. People write its front matter by hand, and often it is not quite YAML."""
+"""Reads a SKILL.md."""
 
 import re
-import textwrap
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
-MAX_BYTES = 1_000_000
+from harness_plugin_skills.front_matter import BadFile, field_value, front_matter
+
 MAX_DESCRIPTION = 1024
-FRONT_MATTER = re.compile(r"\s*-{3,}[ \t]*\n(.*?)^(?:-{3,}|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
-KEY = re.compile(r"""^["']?([\w-]+)["']?[ \t]*:(?!//)""", re.MULTILINE)
-COMMENT = re.compile(r"(?:^|[ \t])#(?:[ \t].*)?$|^#.*$", re.MULTILINE)
 NAME = re.compile(r"[\w.:-]{1,64}")
-
-
-class BadSkill(Exception):
-    """Its message is the cause."""
 
 
 @dataclass(frozen=True)
@@ -30,27 +21,6 @@ class Skill:
     for_user: bool = True
 
 
-def read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise BadSkill(f"it is larger than {MAX_BYTES:,} bytes")
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise BadSkill("it is not UTF-8 text") from error
-    except OSError as error:
-        raise BadSkill(error.strerror) from error
-
-
-def front_matter(text: str) -> tuple[dict[str, str], str]:
-    """The raw text of each key, for `field_value`, and the body. Agents' files are read with this too."""
-    if not (found := FRONT_MATTER.match(text)):
-        raise BadSkill("it does not begin with front matter between two lines of ---")
-    # Each key by itself, so that a fault in one that we do not use harms nothing.
-    pieces = KEY.split(textwrap.dedent(found[1]))
-    fields = {key.lower(): raw for key, raw in zip(pieces[1::2], pieces[2::2], strict=True)}
-    return fields, text[found.end() :].strip()
-
-
 def parse(text: str, folder: Path) -> Skill:
     fields, body = front_matter(text)
     name, description, hidden, offered = (
@@ -58,31 +28,8 @@ def parse(text: str, folder: Path) -> Skill:
         for key in ("name", "description", "disable-model-invocation", "user-invocable")
     )
     if not description:
-        raise BadSkill("its front matter has no description")
+        raise BadFile("its front matter has no description")
     if not NAME.fullmatch(name := "-".join((name or folder.name).lower().split())):
-        raise BadSkill(f"its name must be at most 64 letters, digits and hyphens, not {name[:80]!r}")
+        raise BadFile(f"its name must be at most 64 letters, digits and hyphens, not {name[:80]!r}")
     for_model, for_user = hidden.lower() not in ("true", "yes", "on"), offered.lower() not in ("false", "no", "off")
     return Skill(name, description[:MAX_DESCRIPTION], folder, body, for_model, for_user)
-
-
-def field_value(raw: str) -> str:
-    """Quoted and block text is YAML's to read. The rest is taken as written, colons, brackets and "#12" too."""
-    if raw.lstrip().startswith(('"', "'", ">", "|")):
-        raw = raw[: 16 * MAX_DESCRIPTION]
-        if (value := _yaml_text(raw)) is not None:
-            return " ".join(value.split())
-        raw = re.sub(r"""^\s*(?:[>|][+-]?|(["'])((?:(?!\1\s).)*)\1\s*$)""", r"\2", raw, count=1, flags=re.DOTALL)
-    return " ".join(COMMENT.sub("", raw).split())
-
-
-def _yaml_text(raw: str) -> str | None:
-    """The text that YAML makes of a value. Nothing after it is parsed, since that could be very costly."""
-    import yaml
-
-    events = yaml.parse(f"value: {raw}", getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-    with suppress(yaml.YAMLError):
-        # The stream, the document and the mapping start, and then come the key, the value and what follows it.
-        *_, value, _following = islice(events, 6)
-        if isinstance(value, yaml.ScalarEvent):
-            return str(value.value)
-    return None

@@ -7,7 +7,8 @@ from compaction_helpers import events_of, results, sent, slash
 from harness_core import Alert, Run, UsageError
 from harness_core.testing import ScriptedModel, call
 from harness_plugin_skills import library
-from harness_plugin_skills.skill_file import parse, read_text
+from harness_plugin_skills.front_matter import read_text
+from harness_plugin_skills.skill_file import parse
 
 LOAD = call("load_skill", name="pdf")
 

@@ -13,6 +13,8 @@ from urllib.parse import urlsplit
 
 from harness_core import ToolError, UsageError
 
+__all__ = ["AddressChecker", "Blocked", "place_of"]
+
 Address = IPv4Address | IPv6Address
 Resolver = Callable[[str], Awaitable[list[str]]]
 HostCheck = Callable[[str, int], Awaitable[None]]

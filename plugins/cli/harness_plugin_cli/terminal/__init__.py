@@ -7,6 +7,7 @@ from argparse import Namespace
 
 from harness_core import Harness, UsageError
 from harness_plugin_cli import running
+from harness_plugin_cli.choosing import harness_for
 from harness_plugin_cli.progress import note
 
 
@@ -31,12 +32,13 @@ async def main(args: Namespace) -> int:
         return await running.run(Namespace(**vars(args), task=[], image=[], json=False))
 
     from harness_plugin_cli.terminal.chat import Chat
+    from harness_plugin_cli.terminal.keys import bindings
     from harness_plugin_cli.terminal.screen import Screen
 
     session, piped = args.session, running.piped_input(needed=False)
     while True:
-        screen = Screen()
-        harness = await running.harness_for(session, running.harness_arguments(args, screen.ask), may_ask=True)
+        screen = Screen(bindings)
+        harness = await harness_for(session, running.harness_arguments(args, screen.ask), may_ask=True)
         chat = Chat(harness, screen, Harness.new_session_id() if session is None else session, piped)
         await chat.run()
         if chat.next_session is None:

@@ -276,6 +276,6 @@ class Chat:
             log = None
         self.is_stored = log is not None
         self.status.read(log or Log(self.session))
-        self.status.mode = await self._commands.mode(self.session) or self.status.mode
+        self.status.mode = await self._commands.selected(self.session, "mode") or self.status.mode
         self._screen.refresh()
         return log

@@ -1,18 +1,37 @@
 """The slash commands that steer the terminal itself."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
-from harness_core import SessionBusy, SlashCommand, SlashContext, SlashReply, in_thread
-from harness_plugin_cli.choosing import discover
-from harness_plugin_cli.dispatch import COMMAND, SlashCommands
+from harness_core import Harness, SessionBusy, SlashCommand, SlashContext, SlashReply, in_thread
+from harness_core.frontend import COMMAND, SlashCommands, discover
 from harness_plugin_cli.terminal import keys
+from harness_plugin_cli.terminal.status import Status
 
 if TYPE_CHECKING:
-    from harness_plugin_cli.terminal.chat import Chat
+    from harness_plugin_cli.terminal.transcript import Transcript
+
+
+class Controls(Protocol):
+    """What these commands need of the chat."""
+
+    harness: Harness
+    session: str
+    next_session: str | None
+    status: Status
+    is_stored: bool
+
+    @property
+    def is_running(self) -> bool: ...
+    @property
+    def transcript(self) -> "Transcript": ...
+    async def use_model(self, name: str) -> None: ...
+    async def carry_on(self) -> None: ...
+    def start_afresh(self) -> None: ...
+    def leave(self) -> None: ...
 
 
 class Commands(SlashCommands):
-    def __init__(self, chat: "Chat") -> None:
+    def __init__(self, chat: Controls) -> None:
         self._chat = chat
         own = [
             SlashCommand("help", "List the commands and the keys.", self._help),

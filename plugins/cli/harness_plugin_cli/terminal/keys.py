@@ -1,12 +1,9 @@
 """What the keys do, beyond prompt_toolkit's usual editing."""
 
-from typing import TYPE_CHECKING
-
 from prompt_toolkit.filters import Condition, has_completions, is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
-if TYPE_CHECKING:
-    from harness_plugin_cli.terminal.screen import Screen
+from harness_plugin_cli.terminal.screen import Screen
 
 HELP = [
     ("Enter", "Send. While the agent works, this steers it."),
@@ -18,7 +15,7 @@ HELP = [
 ]
 
 
-def bindings(screen: "Screen") -> KeyBindings:
+def bindings(screen: Screen) -> KeyBindings:
     keys, buffer = KeyBindings(), screen.buffer
     choosing = Condition(lambda: bool(screen.question and screen.question.listening and not buffer.text))
 

@@ -3,9 +3,9 @@
 import asyncio
 
 from harness_core import Decision, Pending
-from harness_plugin_cli.asking import options, read_answer
+from harness_core.frontend import options, read_answer, request_notes, request_subjects, request_title, without_padding
+from harness_plugin_cli.summaries import scroll_warning
 from harness_plugin_cli.terminal.painting import DIFF_STYLES, Painter, plain
-from harness_plugin_cli.wording import request_notes, request_subjects, request_title, scroll_warning, without_padding
 
 
 def _is_grave(request: Pending) -> bool:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
@@ -14,6 +14,7 @@ from prompt_toolkit.filters import has_completions, is_searching
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.history import History
 from prompt_toolkit.input import create_input
+from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.layout import AnyContainer, ConditionalContainer, Dimension, HSplit, Layout, VerticalAlign, Window
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
 from prompt_toolkit.layout.menus import CompletionsMenu
@@ -24,7 +25,6 @@ from prompt_toolkit.utils import get_cwidth
 from prompt_toolkit.widgets import SearchToolbar
 
 from harness_core import Decision, Pending, printable, shorten
-from harness_plugin_cli.terminal.keys import bindings
 from harness_plugin_cli.terminal.stray import StrayOutput
 
 if TYPE_CHECKING:
@@ -64,7 +64,8 @@ class Owner(Protocol):
 class Screen:
     owner: Owner
 
-    def __init__(self) -> None:
+    def __init__(self, bindings: Callable[["Screen"], KeyBindings]) -> None:
+        self._bindings = bindings
         self.lines: asyncio.Queue[str] = asyncio.Queue()
         """What the user has sent."""
         self.question: Question | None = None
@@ -171,7 +172,7 @@ class Screen:
         app: Application[None] = Application(
             Layout(HSplit([*parts, CompletionsMenu(MENU_ROWS), foot], align=VerticalAlign.TOP), self._input),
             style=STYLE,
-            key_bindings=bindings(self),
+            key_bindings=self._bindings(self),
             erase_when_done=True,
             min_redraw_interval=FRAME_SECONDS,
             before_render=lambda _: self._prepare_frame(),

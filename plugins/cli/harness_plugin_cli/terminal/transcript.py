@@ -28,9 +28,9 @@ from harness_core import (
     printable,
     shorten,
 )
+from harness_core.frontend import STATUS_WORDS, WITHDRAWN, call_subject
 from harness_plugin_cli.terminal.markdown import Blocks, Markdown
 from harness_plugin_cli.terminal.painting import Painter, numbered_diff, output_lines, plain
-from harness_plugin_cli.wording import STATUS_WORDS, WITHDRAWN, call_subject
 
 OUTPUT_LINES, DIFF_LINES, PROMPT_LINES, RECENT_ENTRIES = 6, 40, 20, 60
 OUTPUT_KEPT = 4000

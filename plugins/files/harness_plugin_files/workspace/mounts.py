@@ -9,6 +9,8 @@ from harness_plugin_files.rules import Rules
 from harness_plugin_files.workspace.repositories import unchanged_in_git
 from harness_plugin_files.workspace.survey import Survey
 
+__all__ = ["Mounts", "outermost"]
+
 
 @dataclass
 class Mounts:

@@ -16,6 +16,8 @@ from harness_plugin_files.workspace.baseline import Baseline, set_aside
 from harness_plugin_files.workspace.mounts import Mounts, hidden_paths
 from harness_plugin_files.workspace.survey import Survey, Surveyor, patterns_of
 
+__all__ = ["Watch"]
+
 ADVICE = "A sandboxed command may not make or change protected paths. That takes a call that the user confirms."
 MAX_REPORTS = 20
 T = TypeVar("T")

@@ -2,14 +2,17 @@
 
 import json
 import re
-import shlex
-import time
 from typing import Any
 
-from harness_core import Action, CallFinished, Pending, Result, SessionInfo, Usage, shorten
+from harness_core.data.approval import Action, Pending
+from harness_core.data.entries import CallFinished
+from harness_core.data.messages import Usage
+from harness_core.data.text import shorten
 
 STATUS_WORDS = {"error": "failed", "denied": "denied", "not_run": "not run", "unknown": "outcome unknown"}
+"""What to call each status of a call but "ok"."""
 WITHDRAWN = "(The text above is withdrawn.)"
+"""For `TextWithdrawn`, where text cannot be taken off the screen."""
 BLANK = r"(?:[^\S\n]|[\u2800\u3164\uffa0])"
 PADDING = re.compile(rf"{BLANK}{{41,}}|\t{{11,}}")
 EMPTY_LINES = re.compile(rf"\n(?:{BLANK}*\n){{4,}}")
@@ -29,10 +32,12 @@ def call_subject(arguments: dict[str, Any], action: Action | None = None) -> str
 
 
 def call_line(tool: str, arguments: dict[str, Any], action: Action | None = None) -> str:
+    """A call as one short line."""
     return shorten(f"{tool} {call_subject(arguments, action)}")
 
 
 def failure_line(finished: CallFinished) -> str:
+    """Why a call did not succeed, as one short line."""
     words, text = STATUS_WORDS[finished.status], shorten(finished.text, 160)
     return text[0].lower() + text[1:] if text.lower().startswith(words) else f"{words}: {text}"
 
@@ -44,6 +49,7 @@ def without_padding(text: str) -> str:
 
 
 def request_title(request: Pending) -> str:
+    """The question, or which tool asks and why."""
     if request.kind == "question":
         return without_padding(request.reason)
     title = f"{request.tool} needs {'confirmation' if request.kind == 'confirm' else 'approval'}"
@@ -67,6 +73,7 @@ def request_subjects(request: Pending) -> list[str]:
 
 
 def request_notes(request: Pending) -> list[str]:
+    """Where the command would run, and what a lasting approval would allow."""
     action, notes = request.action, []
     if action.command and action.directory:
         notes.append(f"in {action.directory}{', sandboxed' if action.sandboxed else ''}")
@@ -83,46 +90,7 @@ def request_text(request: Pending) -> str:
     return "\n".join([*lines, *(f"  {n}. {choice}" for n, choice in enumerate(request.choices, 1))])
 
 
-def scroll_warning(lines: int) -> str:
-    return f"This request is {lines:,} lines long. Scroll up to read all of it."
-
-
-def pending_text(session: str, pending: list[Pending], store_flag: str = "") -> str:
-    """What waits, and the commands that answer it."""
-    target = shlex.quote(session)
-    lines = []
-    for request in pending:
-        lines.append(request_text(request))
-        if request.kind == "question":
-            lines.append(f"  harness answer {target} TEXT --call {request.id}{store_flag}")
-        else:
-            lines += [f"  harness {verb} {target} {request.id}{store_flag}" for verb in ("approve", "deny")]
-    return "\n".join(lines)
-
-
-def session_rows(sessions: list[SessionInfo]) -> list[str]:
-    width = max((len(info.id) for info in sessions), default=0)
-    state_width = max((len(info.state) for info in sessions), default=0)
-    return [
-        f"{info.id:{width}}  {time.strftime('%Y-%m-%d %H:%M', time.localtime(info.updated))}  "
-        f"{info.state:{state_width}}  {shorten(info.title, 60)}"
-        for info in sessions
-    ]
-
-
 def usage_text(usage: Usage) -> str:
+    """Tokens, and the cost if it is known."""
     tokens = f"{'about ' if usage.estimated else ''}{usage.total_tokens:,} tokens"
     return tokens if usage.cost is None else f"{tokens}, ${usage.cost:.4f}"
-
-
-def result_text(result: Result, store_flag: str = "") -> str:
-    lines = [f"Denied: {call_line(call.tool, call.arguments)}" for call in result.denied]
-    lines += [f"Outcome unknown: {call_line(call.tool, call.arguments)}" for call in result.unknown]
-    if result.pending:
-        lines.append(pending_text(result.session, result.pending, store_flag))
-    if result.detail:
-        lines.append(result.detail)
-    lines.append(f"[{result.stop}] session {result.session}, {usage_text(result.session_usage)}")
-    if result.stop != "done" and not result.pending:
-        lines.append(f"To carry on: harness resume {shlex.quote(result.session)}{store_flag}")
-    return "\n".join(lines)

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from harness_core import Harness, SlashCommand, SlashContext, SlashReply, UsageError, in_thread, suggest
+from harness_core.api.harness import Harness
+from harness_core.contracts.commands import SlashCommand, SlashContext, SlashReply
+from harness_core.contracts.threads import in_thread
+from harness_core.data.errors import UsageError, suggest
 
 COMMAND = re.compile(r"\s*/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
-"""A path such as /etc/hosts is no command."""
+"""Matches a typed command, with its name and its argument. A path such as /etc/hosts is no command."""
 
 
 class SlashCommands:
@@ -32,6 +35,7 @@ class SlashCommands:
         return {name: about for name, (_, about) in self._all().items()}
 
     async def call(self, session: str, name: str, argument: str = "") -> SlashReply:
+        """Run a command. An unknown name raises `UsageError`."""
         if not (command := self._fixed().get(name)):
             known = await in_thread(self._all)
             if name not in known:
@@ -40,7 +44,7 @@ class SlashCommands:
             command = known[name][0]
         return await command.run(SlashContext(self._harness, session, name, argument))
 
-    async def mode(self, session: str) -> str:
-        """The mode that the next run will be in, or "". No event tells it before the first prompt."""
-        listing = (await self.call(session, "mode")).text if "mode" in self._fixed() else ""
+    async def selected(self, session: str, name: str) -> str:
+        """The choice that a command marks with "* " when it is given no argument; "" if there is no such command."""
+        listing = (await self.call(session, name)).text if name in self._fixed() else ""
         return next((row.split()[1] for row in listing.split("\n") if row.startswith("* ")), "")

@@ -1,0 +1,51 @@
+"""Makes the harness for a session, with a model even if the user has set none."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from harness_core.api.harness import Harness
+from harness_core.contracts.models import Discovered
+from harness_core.data.errors import UnknownSession, UsageError
+
+NO_MODEL = "No model is set, and no vendor's key or local server was found."
+"""What to say when `discover` finds nothing."""
+
+
+async def discover(harness: Harness) -> list[Discovered]:
+    """The models that the adapters can use as things are, the best first."""
+    adapters = harness.plugins.collect("harness_model_adapters")
+    found = await asyncio.gather(*(adapter.discover() for _, adapter in adapters))
+    return [model for models in found for model in models]
+
+
+async def open_harness(
+    session: str | None,
+    arguments: dict[str, Any],
+    *,
+    tell: Callable[[str], object],
+    choose: Callable[[Harness], Awaitable[dict[str, str]]] | None = None,
+) -> Harness:
+    """A harness made from `arguments`, and set up as the session was if that exists.
+
+    If no model is set, `tell` hears which was discovered. If none is, `choose` gives the settings that name one.
+    """
+    harness = None
+    if session is not None:
+        with suppress(UnknownSession):
+            harness = await Harness.restore(session, **arguments)
+    harness = harness or Harness(**{**arguments, "workspace": arguments.get("workspace") or "."})
+    core = harness.config.core
+    if core.model or not harness.plugins.collect("harness_model_adapters"):
+        return harness
+    if core.base_url or core.api_key or core.api_key_env:  # A guess could send a key where it does not belong.
+        raise UsageError("A URL or a key is set, but not the model that it is for. Pass --model, or set HARNESS_MODEL.")
+    if found := await discover(harness):
+        chosen = {"model": found[0].model}
+        tell(f"Using {found[0].model}, because {found[0].why}. To choose another: --model NAME")
+    elif choose:
+        chosen = await choose(harness)
+    else:
+        raise UsageError(f"{NO_MODEL} Set your vendor's key, or pass --model NAME --base-url URL.")
+    return Harness(**{**arguments, "workspace": harness.config.workspace, **chosen})

@@ -1,0 +1,50 @@
+"""What the command prints of sessions and results. Whoever prints these passes them through `printable`."""
+
+import shlex
+import time
+
+from harness_core import Pending, Result, SessionInfo, shorten
+from harness_core.frontend import call_line, request_text, usage_text
+
+
+def scroll_warning(lines: int) -> str:
+    """For a request that is taller than the terminal."""
+    return f"This request is {lines:,} lines long. Scroll up to read all of it."
+
+
+def pending_text(session: str, pending: list[Pending], store_flag: str = "") -> str:
+    """What waits, and the commands that answer it."""
+    target = shlex.quote(session)
+    lines = []
+    for request in pending:
+        lines.append(request_text(request))
+        if request.kind == "question":
+            lines.append(f"  harness answer {target} TEXT --call {request.id}{store_flag}")
+        else:
+            lines += [f"  harness {verb} {target} {request.id}{store_flag}" for verb in ("approve", "deny")]
+    return "\n".join(lines)
+
+
+def session_rows(sessions: list[SessionInfo]) -> list[str]:
+    """A line for each session, in columns."""
+    width = max((len(info.id) for info in sessions), default=0)
+    state_width = max((len(info.state) for info in sessions), default=0)
+    return [
+        f"{info.id:{width}}  {time.strftime('%Y-%m-%d %H:%M', time.localtime(info.updated))}  "
+        f"{info.state:{state_width}}  {shorten(info.title, 60)}"
+        for info in sessions
+    ]
+
+
+def result_text(result: Result, store_flag: str = "") -> str:
+    """How a run ended, and the command that carries it on."""
+    lines = [f"Denied: {call_line(call.tool, call.arguments)}" for call in result.denied]
+    lines += [f"Outcome unknown: {call_line(call.tool, call.arguments)}" for call in result.unknown]
+    if result.pending:
+        lines.append(pending_text(result.session, result.pending, store_flag))
+    if result.detail:
+        lines.append(result.detail)
+    lines.append(f"[{result.stop}] session {result.session}, {usage_text(result.session_usage)}")
+    if result.stop != "done" and not result.pending:
+        lines.append(f"To carry on: harness resume {shlex.quote(result.session)}{store_flag}")
+    return "\n".join(lines)

@@ -1,0 +1,35 @@
+"""What counts as done."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
+
+from harness_core import Flag, NotRemembered, PluginSettings
+
+SHELL = "run_shell"
+CHECKING = "loop.checking"
+"""In `run.state` while the user's command is being run: the arguments of that call."""
+
+
+class Settings(PluginSettings):
+    model_config = {"str_strip_whitespace": True}
+
+    until: Annotated[str, Flag("--until", "COMMAND")] = Field("", description="Go on until this command exits with 0.")
+    until_timeout: int = Field(600, gt=0, description="Seconds for that command.")
+    marker: str = Field("", description="Go on until the answer ends with this word, such as DONE.")
+    todos: bool = Field(False, description="Go on while todos are open.")
+    judge: bool = Field(False, description="Go on until a model finds the task done.")
+    criteria: str = Field("", description="What the judge checks beside the task. Setting it turns the judge on.")
+    judge_model: str | None = Field(None, description="The judge, if not the run's own model.")
+    check: Annotated[SkipJsonSchema[Callable[[str], object]] | None, NotRemembered] = Field(
+        None, description="A function of the answer: True or None if it is done, else False or feedback."
+    )
+    fresh_context: bool = Field(
+        False, description="Start each iteration from the prompt and a progress note, not the whole conversation."
+    )
+
+    @property
+    def chosen(self) -> bool:
+        return any((self.until, self.marker, self.todos, self.judge, self.criteria, self.check))
