@@ -363,7 +363,7 @@ async def test_the_editor_is_told_which_model_was_found(monkeypatch, workspace):
     async def connect(*_):
         return ScriptedModel("Hello.")
 
-    monkeypatch.setattr("harness_plugin_cli.choosing.discover", discover)
+    monkeypatch.setattr("harness_core.frontend.opening.discover", discover)
     monkeypatch.setattr("harness_plugin_openai.Adapter.connect", connect)
     settings = {"only": ["openai"]}
     async with aclosing(Server(Namespace(settings=settings, plugins=Plugins(Config(workspace, settings))))) as server:

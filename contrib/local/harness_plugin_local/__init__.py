@@ -1,8 +1,6 @@
 """A model on this machine, with no key and no server to set up: `--model local`."""
 
-from pydantic import Field
-
-from harness_core import Config, Model, ModelAdapter, ModelSpec, PluginSettings, UsageError, hookimpl
+from harness_core import Config, Model, ModelAdapter, ModelSpec, UsageError, hookimpl
 from harness_plugin_local.settings import Settings
 
 

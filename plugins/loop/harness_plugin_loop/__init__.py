@@ -1,21 +1,14 @@
 """Evaluators that keep the agent working until it is done."""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated
-
-from pydantic import Field
-from pydantic.json_schema import SkipJsonSchema
 
 from harness_core import (
     Again,
     ApprovalPolicy,
     Call,
     ContextProvider,
-    Flag,
     LoopEvaluator,
     Middleware,
-    NotRemembered,
-    PluginSettings,
     Run,
     Stopped,
     UsageError,

@@ -1,13 +1,11 @@
 """Takes the conversation and the files back to an earlier turn."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from harness_core import (
-    Action,
     ApprovalPolicy,
     Call,
     Command,
