@@ -28,6 +28,10 @@ class Action:
     """Whether this call asks when no policy has a verdict. None leaves it to the tool's `approval`."""
     remote: bool = False
     """Whether it talks to another machine, where neither `effect` nor `url` says so, as in a search."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """What earlier commands have changed in the command's environment. A value that might be secret is left empty."""
+    input_to: str = ""
+    """If `command` is typed into a program that is running: the command that started that program."""
 
     @property
     def uses_network(self) -> bool:
