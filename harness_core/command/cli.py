@@ -116,14 +116,16 @@ def _declared_flags(plugins: Plugins | None) -> Iterator[tuple[str, Flag, FieldI
 
 def _add_flags(parser: argparse.ArgumentParser, plugins: Plugins | None, *, agent_flags: bool) -> None:
     group = parser.add_argument_group("settings", argument_default=argparse.SUPPRESS)
+    sharing: dict[tuple[Flag, object], dict[str, FieldInfo]] = {}
     for key, flag, field in _declared_flags(plugins):
+        sharing.setdefault((flag, field.annotation), {})[key] = field
+    for (flag, annotation), fields in sharing.items():
         if agent_flags or flag.general:
             options: dict[str, Any] = {"action": "store_true"}
-            if field.annotation is not bool:
-                options = {"action": "append" if holds(field.annotation, list) else "store", "metavar": flag.metavar}
-            group.add_argument(
-                flag.name, dest=SETTING + key, help=(field.description or "").replace("%", "%%"), **options
-            )
+            if annotation is not bool:
+                options = {"action": "append" if holds(annotation, list) else "store", "metavar": flag.metavar}
+            described = " ".join(field.description or "" for field in fields.values()).replace("%", "%%")
+            group.add_argument(flag.name, dest=SETTING + " ".join(fields), help=described, **options)
     group.add_argument("--workspace", metavar="DIR", help="The folder to work in, if not this one.")
     group.add_argument("--set", action="append", metavar="KEY=VALUE", help="Any setting, as in shell.timeout=60.")
 
@@ -138,5 +140,6 @@ def _settings(args: argparse.Namespace) -> dict[str, Any]:
     for name, value in vars(args).items():
         if name.startswith(SETTING):
             value = Unparsed(",".join(value)) if name == SETTING + "disable" else value
-            settings = merged(settings, nested(name.removeprefix(SETTING).split("."), value))
+            for key in name.removeprefix(SETTING).split():
+                settings = merged(settings, nested(key.split("."), value))
     return settings

@@ -22,7 +22,7 @@ class PluginSettings(BaseModel):
 
 @dataclass(frozen=True)
 class Flag:
-    """In `Annotated`: gives the field a command-line flag."""
+    """In `Annotated`: gives the field a command-line flag. Fields of one type may share a flag, which sets all."""
 
     name: str
     metavar: str | None = None

@@ -159,6 +159,23 @@ def test_harness_commands(cli, install):
     assert cli("--version").stdout.startswith("harness 1.")
 
 
+def test_two_plugins_share_a_flag(cli, install):
+    source = """
+        from typing import Annotated
+        from harness_core import Command, Flag, PluginSettings, hookimpl
+
+        class Settings(PluginSettings):
+            names: Annotated[list[str], Flag("--greet", "NAME")] = []
+
+        @hookimpl
+        def harness_commands():
+            return [Command(__name__, "-", lambda args: print(sorted(args.settings.items())) or 0, agent_flags=True)]
+    """
+    install("one", source)
+    install("two", source)
+    assert cli("one", "--greet", "a").stdout == "[('one', {'names': ['a']}), ('two', {'names': ['a']})]\n"
+
+
 def test_plugins_are_listed_and_switched(cli, install):
     install("good")
     install("bad", "1 / 0")
