@@ -1,5 +1,6 @@
 """What a place to run commands must do. A plugin offers one through `harness_shell_backends`."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
@@ -82,6 +83,8 @@ class Backend(ABC):
     """Whether it keeps a command from changing anything but the workspace. `--auto` relies on this."""
     requested: bool = False
     """Whether its own settings ask for it, when `shell.backend` is not set."""
+    encoding: str = sys.getfilesystemencoding()
+    """That of commands, and of their input and output. On this machine, the locale decides."""
 
     @abstractmethod
     async def open(self) -> str:

@@ -9,7 +9,7 @@ from harness_core import SECRET_NAME, Redactor, without_password
 from harness_plugin_shell.settings import Settings
 
 PASSED_ON = """
-    PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ TMPDIR CI XDG_* DISPLAY WAYLAND_DISPLAY SSH_AUTH_SOCK
+    PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* LOCPATH TZ TMPDIR CI XDG_* DISPLAY WAYLAND_DISPLAY SSH_AUTH_SOCK
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY SSL_CERT_* *_CA_BUNDLE NODE_EXTRA_CA_CERTS GIT_AUTHOR_* GIT_COMMITTER_*
     CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH LIBRARY_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH SDKROOT DEVELOPER_DIR
     VIRTUAL_ENV PYTHONPATH PYENV_* CONDA_PREFIX CONDA_DEFAULT_ENV CONDA_EXE MAMBA_ROOT_PREFIX
@@ -38,6 +38,7 @@ _PASSED_ON = _any_of(PASSED_ON.split())
 
 
 def inherited(redactor: Redactor) -> dict[str, str]:
+    """The host's variables that are on the list, and hold no secret."""
     return {
         name: value
         for name, value in os.environ.items()
@@ -48,6 +49,7 @@ def inherited(redactor: Redactor) -> dict[str, str]:
 
 
 def chosen(settings: Settings) -> dict[str, str]:
+    """The variables that the harness and the settings give every command."""
     wanted = _any_of(settings.pass_env)
     passed = {name: value for name, value in os.environ.items() if wanted.match(name)}
     secret = {name: value.get_secret_value() for name, value in settings.secret_env.items()}

@@ -4,7 +4,6 @@ import asyncio
 import os
 import shutil
 import signal
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import cache
@@ -87,7 +86,7 @@ async def spawn(
         await loop.subprocess_exec(
             lambda: session,
             *("/bin/sh", "-c", WATCHED, "sh", os.ttyname(source) if terminal else ""),
-            *map(_for_the_system, command),
+            *command,
             cwd=directory,
             env=environment,
             stdout=source if terminal else asyncio.subprocess.PIPE,
@@ -96,16 +95,6 @@ async def spawn(
         )
         on_failure.pop_all()
     return session
-
-
-def _for_the_system(argument: str) -> bytes:
-    try:
-        return os.fsencode(argument)
-    except UnicodeEncodeError as error:
-        raise ToolError(
-            f"Not run: the locale's encoding, {sys.getfilesystemencoding()}, has no {argument[error.start]!r}. "
-            "Leave it out of the command, or write the text with a file tool."
-        ) from error
 
 
 class _Screen(asyncio.Protocol):

@@ -4,8 +4,10 @@ import math
 import os
 import re
 import unicodedata
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -14,8 +16,10 @@ from harness_core import (
     ApprovalPolicy,
     Call,
     ContextProvider,
+    Middleware,
     Plugins,
     Run,
+    Stopped,
     Tool,
     ToolError,
     ToolResult,
@@ -25,36 +29,41 @@ from harness_core import (
     hookimpl,
     suggest,
 )
-from harness_plugin_shell import backend
+from harness_plugin_files.scratch import VARIABLE
+from harness_plugin_shell import backend, spellings
 from harness_plugin_shell.backend import Backend
 from harness_plugin_shell.entries import DirectoryChanged
 from harness_plugin_shell.host import Host
+from harness_plugin_shell.runner import Runner, reveal_output
 from harness_plugin_shell.settings import Settings
-
-if TYPE_CHECKING:
-    from harness_plugin_shell.runner import Runner
 
 MAX_COMMAND_BYTES = 120_000
 """Linux takes at most 128 KiB in one argument."""
 
 
 class Arguments(BaseModel):
+    """Those of `run_shell`."""
+
     model_config = ConfigDict(extra="forbid", defer_build=True)
     command: str
     timeout: float | None = Field(None, ge=0, allow_inf_nan=False)
     background: bool | None = None
+    tty: bool | None = None
     job: int | None = None
+    input: str | None = None
     outside: bool | None = None
 
 
 class ShellPlugin:
+    """Owns the back end and the runner."""
+
     name = "shell"
     Settings = Settings
 
     def __init__(self, settings: Any, plugins: Plugins) -> None:
         self.settings: Settings = settings
         self._plugins = plugins
-        self.host = Host()
+        self.host, self.runner = Host(), Runner(settings)
         self.system = ""
 
     @cached_property
@@ -69,24 +78,13 @@ class ShellPlugin:
             )
         return offered[name]
 
-    @cached_property
-    def runner(self) -> "Runner":
-        from harness_plugin_shell.runner import Runner
-
-        return Runner(self.settings)
-
-    @property
-    def used(self) -> bool:
-        return "runner" in vars(self)
-
     async def __aenter__(self) -> Self:
         self.system = await self.backend.open()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         try:
-            if self.used:
-                await self.runner.aclose()
+            await self.runner.aclose()
         finally:
             await self.backend.aclose()
 
@@ -103,22 +101,31 @@ class ShellPlugin:
         return [Probe(self)]
 
     @hookimpl
+    def harness_middleware(self) -> list[Middleware]:
+        return [Resuming(self)]
+
+    @hookimpl
     def harness_approval_policies(self) -> list[ApprovalPolicy]:
         return [ShellPolicy(self)] if self.settings.deny or self.backend.sandboxed else []
 
 
 class RunShell(Tool):
+    """Runs a command, or attends to a job."""
+
     name = "run_shell"
     approval = True
     timeout = math.inf  # It keeps its own time, so that a command that is too slow still has its output.
+    aliases = spellings.NAMES
+    argument_aliases = spellings.ARGUMENTS
 
     def __init__(self, shell: ShellPlugin) -> None:
         self._shell = shell
         self.description = (
-            f"Run a command; no stdin. `cd` lasts; variables do not. timeout: seconds ({shell.settings.timeout:g})."
-            " background starts a job; with job=N, command is wait or stop."
+            f"Run a command. `cd` and exports last. timeout: seconds ({shell.settings.timeout:g})."
+            " background starts a job (tty: in a terminal); with job=N, command is wait, stop, or send with input."
         )
-        self._types = {"command": "string", "timeout": "number", "background": "boolean", "job": "integer"}
+        self._types = {"command": "string", "timeout": "number", "background": "boolean", "tty": "boolean"}
+        self._types |= {"job": "integer", "input": "string"}
         if shell.backend.sandboxed:
             self.description += " outside asks the user to run it on the host, if the sandbox is in the way."
             self._types["outside"] = "boolean"
@@ -128,36 +135,69 @@ class RunShell(Tool):
         properties = {name: {"type": kind} for name, kind in self._types.items()}
         return {"type": "object", "properties": properties, "required": ["command"]}
 
+    def normalize(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        return spellings.translate(name, super().normalize(name, arguments))
+
     def parse(self, arguments: dict[str, Any]) -> Arguments:
         try:
             parsed = Arguments.model_validate(arguments)
         except ValidationError as error:
-            raise ToolError(f"Invalid arguments. {explain(error)}") from error
-        if parsed.job and parsed.command not in ("wait", "stop"):
-            raise ToolError("With `job`, the command is wait or stop. Leave `job` out to run a command.")
+            raise ToolError(
+                f"Invalid arguments. {explain(error)}. Its arguments are: {', '.join(self._types)}."
+            ) from error
+        if parsed.job and parsed.command not in ("wait", "stop", "send"):
+            raise ToolError("With `job`, the command is wait, stop or send. Leave `job` out to run a command.")
+        is_send = bool(parsed.job) and parsed.command == "send"
+        if (parsed.input is None) if is_send else parsed.input:
+            raise ToolError('Input goes to a job: command="send", job=N, input="...". Start one with `background`.')
         if not parsed.command.strip() or "\0" in parsed.command:
             raise ToolError("The command is empty, or holds a NUL character.")
-        if len(parsed.command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+        if len((parsed.input or parsed.command).encode(errors="replace")) > MAX_COMMAND_BYTES:
             raise ToolError(f"The command is longer than {MAX_COMMAND_BYTES:,} bytes. Run it from a file.")
+        parsed.background = parsed.background or parsed.tty  # Nobody could type into a command that is waited for.
         return parsed
 
     def _place(self, call: Call) -> Backend:
         return self._shell.host if call.parsed.outside else self._shell.backend
 
     async def describe(self, call: Call) -> Action:
-        if call.parsed.job:
-            return Action("read" if call.parsed.command == "wait" else "session", approval=False)
-        directory, sandboxed = working_directory(call.run), self._place(call).sandboxed
-        return Action("execute", command=call.parsed.command, directory=directory, sandboxed=sandboxed)
+        arguments, runner, place = call.parsed, self._shell.runner, self._place(call)
+        if arguments.job and arguments.command == "send":
+            job = runner.job(call.run, arguments.job)
+            # Enter is pressed, unless the last key is one such as Ctrl-C.
+            text = arguments.input if re.search(r"[\x00-\x08\n-\x1f]\Z", arguments.input) else arguments.input + "\n"
+            _require_encodable(text, job.capture.encoding)
+            return replace(job.action, command=text, input_to=job.action.command)
+        if arguments.job:
+            return Action("read" if arguments.command == "wait" else "session", approval=False)
+        _require_encodable(arguments.command, place.encoding)
+        return Action(
+            "execute",
+            command=arguments.command,
+            directory=working_directory(call.run),
+            sandboxed=place.sandboxed,
+            variables=runner.variables.described(call.run, place.name),
+        )
 
     async def execute(self, call: Call) -> ToolResult:
         arguments, runner = call.parsed, self._shell.runner
         if arguments.job:
-            return await runner.attend(call, arguments.job, arguments.timeout, stop=arguments.command == "stop")
+            return await runner.attend(call, arguments.job, arguments.command, arguments.timeout)
         return await runner.run(call, self._place(call), arguments.timeout, background=bool(arguments.background))
 
 
+def _require_encodable(text: str, encoding: str) -> None:
+    try:
+        text.encode(encoding)
+    except UnicodeEncodeError as error:
+        raise ToolError(
+            f"Not run: the locale's encoding, {encoding}, has no {text[error.start]!r}. "
+            "Leave it out of the command, or write the text with a file tool."
+        ) from error
+
+
 def working_directory(run: Run) -> str:
+    """Where the session's next command starts."""
     if not (last := run.last(DirectoryChanged)):
         return str(run.workspace)
     directory = (run.workspace / last.directory).resolve()
@@ -169,20 +209,36 @@ def working_directory(run: Run) -> str:
 
 
 class Probe(ContextProvider):
+    """Tells the model where its commands run, and what has changed there."""
+
     def __init__(self, shell: ShellPlugin) -> None:
         self._shell = shell
 
     async def instructions(self, run: Run) -> str:
-        if self._shell.used:
-            self._shell.runner.reveal_output(run)
-        return f"Workspace: {run.workspace}\nShell: {self._shell.system}"
+        return f"Workspace: {run.workspace}\nShell: {self._shell.system}\nFor temporary files: ${VARIABLE}"
 
-    async def notices(self, run: Run) -> str | None:
-        last = run.last(DirectoryChanged)
-        return f"The shell's working directory is {run.workspace / last.directory}" if last else None
+    async def notices(self, run: Run) -> dict[str, str]:
+        notices = self._shell.runner.ended_jobs(run)
+        if last := run.last(DirectoryChanged):
+            notices[""] = f"The shell's working directory is {run.workspace / last.directory}"
+        return notices
+
+
+class Resuming(Middleware):
+    """Picks up what the session's earlier runs have left, before any call that waits is judged."""
+
+    def __init__(self, shell: ShellPlugin) -> None:
+        self._shell = shell
+
+    async def run(self, run: Run, call_next: Callable[[], Awaitable[Stopped]]) -> Stopped:
+        reveal_output(run)
+        self._shell.runner.tell_what_is_gone(run, {self._shell.backend.name, self._shell.host.name})
+        return await call_next()
 
 
 class ShellPolicy(ApprovalPolicy):
+    """Applies `shell.deny`, and has leaving a sandbox confirmed."""
+
     def __init__(self, shell: ShellPlugin) -> None:
         self._shell = shell
 

@@ -1,12 +1,11 @@
 import asyncio
 import re
-from pathlib import Path
 
 import pytest
 from files_calls import outcome, shell, use, yes
 from shell_processes import HEARTBEAT, falls_silent, is_beating, job_in_another_process
 
-from harness_core import CallOutput, UsageError
+from harness_core import Action, CallOutput, UsageError
 from harness_core.testing import call
 from harness_plugin_shell import stop_jobs
 from harness_plugin_shell.command import Command
@@ -126,15 +125,13 @@ async def test_another_process_can_stop_the_jobs_of_a_session(workspace, harness
         assert not await is_beating(workspace)
 
 
-async def test_long_output_keeps_both_ends_and_can_be_read_on(make_harness):
+async def test_long_output_keeps_both_ends_and_stays_with_the_session(make_harness):
     async with make_harness(only=["shell", "files"], approver=yes) as harness:
         result = await shell(harness, "seq 3000000")
-        assert result.text.startswith("1\n2\n") and result.text.endswith("3000000\n") and not result.blob
-        saved = Path(re.search(r"are in (.*)\]", result.text)[1])
-        assert (await use(harness, "read_file", path=str(saved), line=500_000, limit=1)).text.startswith(
-            "500000\t500000"
-        )
-    assert not saved.exists()
+    assert result.text.startswith("1\n2\n") and "\n3000000\n[Cut: " in result.text and result.blob
+    saved = re.search(r"are in (.*)\]", result.text)[1]
+    async with make_harness(only=["shell", "files"]) as harness:
+        assert "500000\t500000" in (await use(harness, "read_file", path=saved, line=500_000, limit=1)).text
 
 
 async def test_host_secrets_stay_behind(make_harness, monkeypatch):
@@ -165,19 +162,20 @@ async def test_live_output_comes_early_and_masks_a_secret_written_in_halves(harn
 
 async def test_the_report_is_found_however_the_output_is_split():
     for size in range(1, 40):
-        command = Command("", capture := Capture(1000, str))
-        token = re.search(r"\\000(\w{16})", command.arguments[1])[1].encode()
-        data = b"a\0b\0" + token + b"3\0/dir\n\0\0late"
+        command = Command(Action(), capture := Capture(1000, str), {})
+        mark = b"\0" + re.search(r"\\000(\w{16})", command.arguments[1])[1].encode()
+        data = b"%b\0/\n\0\0A=1\0%b.a\0b%b3\0/dir\n\0\0A=2\0%b.late" % (mark, mark, mark, mark)
         for at in range(0, len(data), size):
             command.receive(data[at : at + size])
-        assert await asyncio.wait_for(command.reported, 1) == (3, "/dir", False)
-        assert await capture.take(Path, running=False) == "a\0blate"
+        assert await asyncio.wait_for(command.reported, 1) == (3, "/dir", False, {"A": "2"})
+        assert command.fresh_environment == {"A": "1"}
+        assert (await capture.take(1000, running=False)).head == "a\0blate"
 
 
 async def test_the_deny_list_and_bad_arguments(make_harness):
     async with make_harness(only=["shell"], approver=yes, settings={"shell": {"deny": [r"\btouch\b"]}}) as harness:
         assert outcome(await shell(harness, "true; touch a")) == "denied"
-        for arguments in [{"command": " "}, {"command": "x" * 200_000}, {"command": "ls", "job": 1}, {"cmd": "ls"}]:
+        for arguments in [{"command": " "}, {"command": "x" * 200_000}, {"command": "ls", "job": 1}, {"run": "ls"}]:
             assert outcome(await use(harness, "run_shell", **arguments)) == "error"
 
 
