@@ -137,6 +137,10 @@ class Tool(ABC):
         """Check the arguments, before any policy sees them. Raise `ToolError` to say what to fix."""
         return arguments
 
+    def stands_in_for(self, call: Call) -> Collection[str]:
+        """Other tools whose work this call does. A user's rule that restricts one of them by name holds for it too."""
+        return ()
+
     async def describe(self, call: Call) -> Action:
         """Say what the call would do, and do none of it. Raise `ToolError` if it cannot work."""
         return Action(self.effect)
