@@ -14,9 +14,10 @@ CLAUDE_CODE = {
     "glob": ["list_files"],
     "ls": ["list_files"],
     "write": ["write_file"],
-    "edit": ["edit_file"],
-    "multiedit": ["edit_file"],
-    "notebookedit": ["edit_file"],
+    "edit": ["edit_file", "apply_patch"],
+    "multiedit": ["edit_file", "apply_patch"],
+    "notebookedit": ["edit_file", "apply_patch"],
+    "edit_file": ["edit_file", "apply_patch"],  # A run has one of the two.
     "bash": ["run_shell"],
     "webfetch": ["fetch_url"],
     "websearch": ["web_search"],
@@ -52,6 +53,7 @@ def granted(wanted: list[Any] | None, withheld: list[str], available: Collection
     """A tool that is listed with a restriction, as `Bash(git:*)`, is never granted whole."""
     barred = {tool for name in withheld for tool in matching(name.partition("(")[0], available) or ()}
     barred |= {"delete_file"} if "write_file" in barred else set()
+    barred |= {"apply_patch"} if "delete_file" in barred else set()
 
     def each() -> Iterator[object]:
         for item in available if wanted is None else wanted:

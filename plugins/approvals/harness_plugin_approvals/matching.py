@@ -62,7 +62,8 @@ def restricts(rule: Rule, call: Call, command: "Classified | None") -> bool:
     """Whether a rule that denies or asks applies, in any case and Unicode normalisation."""
     action, paths, rules = call.action, set(call.action.paths), Rules.of(call.run)
     tool = rule.tool or "*"
-    if not (fnmatchcase(call.tool.name, tool) or fnmatchcase(fold(call.tool.name), fold(tool))):
+    names = call.tool.name, *call.tool.stands_in_for(call)
+    if not any(fnmatchcase(name, tool) or fnmatchcase(fold(name), fold(tool)) for name in names):
         return False
     is_unclear_url = action.url and not host_of(action.url)
     if rule.domain and not is_unclear_url and not _is_at_domain(rule, call):

@@ -1,17 +1,17 @@
 """Tools that read, search and edit the workspace's files. The same package holds the `workspace` guard.
 
 Other plugins may import `rules` (what is protected or secret), `paths`, `walk` and `globs` (listing as git would),
-`editing` (edits that keep every other byte), `diffs` and `programs`. A sandbox may import `workspace.watch` and
+`editing` (edits that keep every other byte), `diffs`, `pdf` and `programs`. A sandbox may import `workspace.watch` and
 `workspace.mounts`.
 """
 
-from harness_core import Tool, hookimpl
+from harness_core import Tool, Toolset, hookimpl
 from harness_plugin_files.settings import Settings
-from harness_plugin_files.tools import TOOLS
+from harness_plugin_files.tools import TOOLS, EditTool
 
 __all__ = ["Settings"]
 
 
 @hookimpl
-def harness_tools() -> list[Tool]:
-    return TOOLS
+def harness_tools(settings: Settings) -> list[Tool | Toolset]:
+    return [*TOOLS[:2], EditTool(settings), *TOOLS[2:]]

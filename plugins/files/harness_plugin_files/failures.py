@@ -1,19 +1,19 @@
-"""The operating system's errors, in words for the model."""
+"""The operating system's errors, in words that tell the model what to do next."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from harness_core import ToolError, suggest
+from harness_core import ToolError
+from harness_plugin_files.locating import hint
+from harness_plugin_files.rules import Rules
 
 
 @contextmanager
-def explained(path: str) -> Iterator[None]:
+def explained(path: str, rules: Rules) -> Iterator[None]:
+    """Turn an `OSError` about a path into a `ToolError`."""
     try:
         yield
     except FileNotFoundError as error:
-        folder, name = os.path.split(path)
-        hint = suggest(name, os.listdir(folder)[:2000]) if os.path.isdir(folder) else ""
-        raise ToolError(f"{path} does not exist.{hint}") from error
+        raise ToolError(f"{rules.relative(path)} does not exist. {hint(path, rules.workspace)}") from error
     except OSError as error:
-        raise ToolError(f"{path}: {error.strerror}. Nothing was changed.") from error
+        raise ToolError(f"{rules.relative(path)}: {error.strerror}. Nothing was changed.") from error

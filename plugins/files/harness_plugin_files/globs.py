@@ -8,6 +8,7 @@ import fnmatch
 import glob
 import re
 from collections.abc import Iterable, Sequence
+from itertools import islice, product
 
 from harness_core import ToolError
 from harness_plugin_files.paths import fold
@@ -20,6 +21,12 @@ MAX_ALTERNATIVES = 256
 def _expression(name: str) -> str:
     unescaped = re.sub(r"\\(.)|\[\^", lambda found: glob.escape(found[1]) if found[1] else "[!", name)
     return fnmatch.translate(unescaped)
+
+
+def _bracket_spellings(text: str) -> list[str]:
+    """The glob, with the brackets of each name read both as a class and as themselves."""
+    choices = [dict.fromkeys([name, re.sub(r"(?<!\\)\[", r"\\[", name)]) for name in text.split("/")]
+    return ["/".join(names) for names in islice(product(*choices), MAX_ALTERNATIVES)]
 
 
 class _Pattern:
@@ -68,8 +75,11 @@ class Globs:
         return isinstance(other, Globs) and (self.lines, self._restricting) == (other.lines, other._restricting)
 
     @classmethod
-    def typed(cls, text: str, *, restricting: bool = False) -> "Globs":
-        """One glob as a person types it: it may start with `./` or `!`, and hold `{a,b}`."""
+    def typed(cls, text: str, *, restricting: bool = False, literal_brackets: bool = False) -> "Globs":
+        """One glob as a person types it: it may start with `./` or `!`, and hold `{a,b}`.
+
+        With `literal_brackets`, `[id]` also matches a name that has those very brackets, as web frameworks' routes do.
+        """
         texts = [text.removeprefix(".") if text.startswith("./") else text]
         while any(groups := [re.search(r"\{([^{}]*)\}", text) for text in texts]):
             texts = [
@@ -79,6 +89,8 @@ class Globs:
             ]
             if len(texts) > MAX_ALTERNATIVES:
                 raise ToolError(f"The glob has more than {MAX_ALTERNATIVES} alternatives.")
+        if literal_brackets:
+            texts = [spelling for text in texts for spelling in _bracket_spellings(text)]
         return cls(["*", *texts] if text.startswith("!") else texts, restricting=restricting)
 
     def decide(self, path: str, is_folder: bool = False) -> bool | None:

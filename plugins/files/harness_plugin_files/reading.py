@@ -6,9 +6,13 @@ from collections.abc import Callable
 from typing import BinaryIO, TextIO
 
 from harness_core import Image, Run, ToolError, ToolResult
-from harness_plugin_files.editing import regular_file, require_text
+from harness_plugin_files.charsets import SAMPLE, UNDECODED, UTF8, encoding_of, to_utf8
+from harness_plugin_files.editing import MAX_BYTES, regular_file
 from harness_plugin_files.failures import explained
+from harness_plugin_files.notebooks import HOW_TO_EDIT, Notebook
 from harness_plugin_files.paths import open_resolved
+from harness_plugin_files.pdf import is_pdf, pdf_text
+from harness_plugin_files.rules import Rules
 from harness_plugin_files.seen import fingerprint
 
 BLOCK = 2**20
@@ -17,21 +21,44 @@ MARGIN = 4096
 
 
 def read(path: str, room: int, line: int, limit: int | None, column: int, run: Run) -> ToolResult:
-    with explained(path):
+    """An image, or at most `room` characters of text from a line and a column on."""
+    with explained(path, Rules.of(run)):
         size = regular_file(path).st_size
         details = {"path": path, "fingerprint": fingerprint(path)}
         with open(path, "rb", opener=open_resolved) as file:
-            start = file.read(8192)
+            start = file.read(SAMPLE)
             file.seek(0)
             if Image.type_of(start):
                 return ToolResult(Image.from_bytes(file.read(Image.MAX_BYTES + 1), path), details=details)
-            require_text(start)
-            _go_to_line(file, line)
-            text = io.TextIOWrapper(file, "utf-8-sig", "replace", newline="\n")
+            source, note = _as_utf8(path, file, start, details["fingerprint"], run)
+            _go_to_line(source, line)
+            text = io.TextIOWrapper(source, "utf-8-sig", "replace", newline="\n")
             page = _page(text, room, line, limit, column, run.mask)
     if not page and size and (line > 1 or column > 1):
         raise ToolError(f"The file ends before line {line}, column {column}.")
-    return ToolResult(page or "(The file is empty.)", details=details)
+    if UNDECODED in page:
+        note = f"[{UNDECODED} may stand for bytes that are not UTF-8.]"
+    return ToolResult("\n".join(filter(None, [page or "(The file is empty.)", note])), details=details)
+
+
+def _as_utf8(path: str, file: BinaryIO, start: bytes, version: str, run: Run) -> tuple[BinaryIO, str]:
+    """The file's text, and a note for the model if that is not simply its content."""
+    if is_pdf(start):
+        if run.state.get(pdf_text, ("",))[0] != version:  # Kept for the next page, since it is slow to make.
+            run.state[pdf_text] = version, pdf_text(_whole(file)).encode(errors="replace")
+        return io.BytesIO(run.state[pdf_text][1]), ""
+    if path.endswith(".ipynb") and (notebook := Notebook.parse(path, _whole(file))):
+        return io.BytesIO(notebook.text), HOW_TO_EDIT
+    file.seek(0)
+    if (encoding := encoding_of(start)) == UTF8:
+        return file, ""
+    return io.BytesIO(to_utf8(_whole(file), encoding)), f"[The file is not UTF-8. It is read as {encoding.upper()}.]"
+
+
+def _whole(file: BinaryIO) -> bytes:
+    if os.fstat(file.fileno()).st_size > MAX_BYTES:
+        raise ToolError(f"A file over {MAX_BYTES >> 20} MB can be read only if it is plain UTF-8. Use a command.")
+    return file.read()
 
 
 def _go_to_line(file: BinaryIO, line: int) -> None:
@@ -53,12 +80,12 @@ def _page(text: TextIO, room: int, first: int, limit: int | None, column: int, m
         number = first + len(shown)
         line = line.removesuffix("\n").removesuffix("\r")
         if shown and (len(shown) == limit or len(line) >= room):
-            return "\n".join([*shown, f"[More follows: read on with line={number}.]"])
+            return "\n".join([*shown, f"[More follows: read on with offset={number}.]"])
         if len(line) > room:
             # Step back from a cut that would show the halves of a secret on two pages.
             near = range(room, max(0, room - MARGIN), -1)
             cut = next((at for at in near if _can_cut(line[max(0, at - MARGIN) : at], line[at:], mask)), room)
-            return f"{number}\t{line[:cut]}\n[The line goes on: read on with line={number}, column={column + cut}.]"
+            return f"{number}\t{line[:cut]}\n[The line goes on: read on with offset={number}, column={column + cut}.]"
         shown.append(f"{number}\t{line}")
         room = max(0, room - len(shown[-1]) - 1)
     return "\n".join(shown)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from harness_core import Action, Effect, Plugins, Run, ToolError, UsageError, Verdict
 from harness_plugin_files.globs import Globs
+from harness_plugin_files.locating import advice_on_outside
 from harness_plugin_files.paths import fold, inside, is_too_broad, may_be_inside, names_below, parents
 from harness_plugin_files.scratch import expand_scratch, make_scratch_folder, scratch_folder
 from harness_plugin_files.settings import Settings
@@ -246,7 +247,8 @@ class Rules:
         outside = [path for path in paths if not (self.is_writable if writing else self.is_readable)(path)]
         for path in outside:
             if action.effect != "read" or not names.is_in_library(fold(with_slashes(path))) or self.is_private(path):
-                return Verdict("deny", f"{path} is outside the workspace ({self.workspace}).")
+                reason = f"{path} is outside the workspace ({self.workspace})."
+                return Verdict("deny", reason, advice=advice_on_outside(path, self.workspace, writing=writing))
         for path in paths:
             if self.is_private(path, reading=not writing):
                 return Verdict("confirm", f"{self.relative(path)} is the harness's own data or configuration.")

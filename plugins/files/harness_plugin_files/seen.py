@@ -25,10 +25,13 @@ class _Index:
 
 
 def last_seen(run: Run, path: str) -> str | None:
+    """The fingerprint that the file had when the session last read or wrote it."""
     index: _Index = run.state.setdefault(_Index, _Index())
     results = run.entries(CallFinished)
     for result in results[index.results :]:
         if "fingerprint" in result.details and "path" in result.details:
             index.fingerprints[result.details["path"]] = result.details["fingerprint"]
+        if isinstance(several := result.details.get("fingerprints"), dict):
+            index.fingerprints |= several
     index.results = len(results)
     return index.fingerprints.get(path)

@@ -15,3 +15,6 @@ class Settings(PluginSettings):
         [], description="More folders that the agent may read and change."
     )
     search_timeout: float = Field(30, gt=0, le=3600, description="Seconds that a search may take.")
+    patch_models: list[str] = Field(
+        ["*gpt-*", "*codex*"], description="Models that get apply_patch in place of edit_file, as globs of their names."
+    )

@@ -52,6 +52,17 @@ def walk(
         pending += reversed(below)
 
 
+def hides_its_files(folder: str, root: str) -> bool:
+    """Whether a folder below `root` is ignored, lies in one that is, or has a pattern such as `folder/*` against it."""
+    ignores = _inherited(Path(root), root)
+    path = Path(root)
+    for name in Path(folder).relative_to(root).parts:
+        ignores = _own(path) + ignores
+        if name == ".git" or _is_ignored(ignores, str(path := path / name), True):
+            return True
+    return folder != root and _is_ignored(_own(path) + ignores, os.path.join(folder, "\0"), False)
+
+
 def with_slashes(path: str) -> str:
     return path if os.sep == "/" else path.replace(os.sep, "/")
 

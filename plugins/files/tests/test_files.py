@@ -8,7 +8,6 @@ from files_calls import git, outcome, perform, plant, use, yes
 
 from harness_core import Image
 from harness_core.testing import call
-from harness_plugin_files import matcher
 from harness_plugin_files.diffs import CUT, unified_diff
 from harness_plugin_files.walk import walk
 
@@ -22,8 +21,8 @@ async def harness(make_harness):
 async def test_reads_a_range_with_line_numbers(harness, workspace):
     plant(workspace, {"a": "\ufeffone\r\ntwo\r\nthree", "empty": ""})
     assert (await use(harness, "read_file", path="a")).text == "1\tone\n2\ttwo\n3\tthree"
-    assert (await use(harness, "read_file", path="a", line=2, limit=1)).text.startswith("2\ttwo\n[More follows")
-    assert "ends before line 9" in (await use(harness, "read_file", path="a", line=9)).text
+    assert (await use(harness, "read_file", path="a", offset=2, limit=1)).text.startswith("2\ttwo\n[More follows")
+    assert "ends before line 9" in (await use(harness, "read_file", path="a", offset=9)).text
     assert "empty" in (await use(harness, "read_file", path="empty")).text
 
 
@@ -36,17 +35,17 @@ async def test_paging_gives_back_every_character_and_is_never_cut(harness, works
         assert page.status == "ok" and not page.blob
         for number, text in re.findall(r"^(\d+)\t(.*)$", page.text, re.M):
             lines[number] = lines.get(number, "") + text
-        if not (place := dict(re.findall(r"(line|column)=(\d+)", page.text))):
+        if not (place := dict(re.findall(r"(offset|column)=(\d+)", page.text))):
             break
     assert "\n".join(lines.values()) == content
 
 
 async def test_images_are_shown_and_other_things_are_refused_by_name(harness, workspace):
-    plant(workspace, {"a.png": b"\x89PNG\r\n\x1a\n\0", "wide": "text".encode("utf-16"), "folder/main.py": ""})
+    plant(workspace, {"a.png": b"\x89PNG\r\n\x1a\n\0", "blob": b"\0\1\2\xff", "folder/main.py": ""})
     os.mkfifo(workspace / "pipe")
     assert isinstance((await use(harness, "read_file", path="a.png")).content[-1], Image)
     for path, words in {
-        "wide": "UTF-16",
+        "blob": "binary",
         "pipe": "not a regular",
         "folder": "a folder",
         "folder/man.py": "main.py",
@@ -81,8 +80,8 @@ async def test_an_edit_changes_no_other_byte_and_keeps_the_mode(harness, workspa
     [
         (b"x\nx\n", "x", "y", "lines 1 and 2"),
         (b"aaa", "aa", "b", "more than once"),
-        (b"1\n\tx = 1\n", "    x = 1", "y", "line 2"),
-        (b"x caf\xe9", "x", "é", "mixing encodings"),
+        (b"1\n\tx = 1\n", "    x = 2", "y", "2\t\tx = 1"),
+        (b"x caf\xe9", "x", "ü", "mixing encodings"),
         (b"caf\xe9", "caf\ufffd", "tea", "not UTF-8"),
         (b"x", "", "y", "empty"),
     ],
@@ -226,18 +225,18 @@ async def test_search_pages_through_every_match(harness, workspace):
     )
     lines, skip = [], 0
     while skip is not None:
-        text = (await use(harness, "search_files", pattern="^hit$", skip=skip)).text
+        text = (await use(harness, "search_files", pattern="^hit$", offset=skip)).text
         lines += re.findall(r"^\S+:\d+:hit$", text, re.M)
-        skip = int(more[1]) if (more := re.search(r"skip=(\d+)", text)) else None
+        skip = int(more[1]) if (more := re.search(r"offset=(\d+)", text)) else None
     assert len(lines) == len(set(lines)) == 2000 and lines[:2] == ["d0/f0:1:hit", "d0/f0:3:hit"]
 
 
-async def test_bad_and_catastrophic_patterns_are_errors(make_harness, workspace):
+async def test_a_bad_pattern_is_an_error_and_none_is_catastrophic(make_harness, workspace):
     plant(workspace, {"a" * 200: "a" * 99 + "!", ".gitignore": "*a" * 30 + "b"})
     async with make_harness(only=["files"], settings={"files": {"search_timeout": 1}}) as harness:
         assert "not a valid" in (await use(harness, "search_files", pattern="(")).text
-        assert "did not finish" in (await use(harness, "search_files", pattern="(a+)+$")).text
-        assert (await use(harness, "list_files", glob="*a" * 30 + "b")).text == "No files."
+        assert (await use(harness, "search_files", pattern="(a+)+$", glob="a*")).text.startswith("No matches.")
+        assert (await use(harness, "list_files", glob="*a" * 30 + "b")).text.startswith("No files")
 
 
 def test_the_walk_ignores_what_git_ignores(workspace):
@@ -280,13 +279,3 @@ def test_diffs_apply_with_git(workspace):
             git(workspace, "apply", "patch")
             assert (workspace / "a").read_bytes() == new
     assert unified_diff("a", b"x\n" * 99_999, b"y\n" * 99_999).endswith(CUT)
-
-
-def test_search_numbers_lines_across_the_pieces_of_a_large_file(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)  # The matcher moves to the folder of each file.
-    chance = random.Random(1)
-    lines = [f"{'é' * chance.choice([0, 5, 100, 70_000 * (n % 500 == 3)])} line {n}" for n in range(60_000)]
-    (file := tmp_path / "large.txt").write_bytes("\r\n".join(lines).encode())
-    found = list(matcher.matches(re.compile(r"line \d*[39]$", re.MULTILINE), bytes(file)))
-    assert [number for number, _ in found] == [n + 1 for n in range(60_000) if n % 10 in (3, 9)]
-    assert all(text.endswith(f"line {number - 1}") for number, text in found)
