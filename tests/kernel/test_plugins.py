@@ -173,7 +173,8 @@ def test_two_plugins_share_a_flag(cli, install):
     """
     install("one", source)
     install("two", source)
-    assert cli("one", "--greet", "a").stdout == "[('one', {'names': ['a']}), ('two', {'names': ['a']})]\n"
+    done = cli("toy_one", "--greet", "a")
+    assert done.stdout == "[('one', {'names': ['a']}), ('two', {'names': ['a']})]\n", done.stderr
 
 
 def test_plugins_are_listed_and_switched(cli, install):

@@ -8,10 +8,10 @@ from contextlib import suppress
 from playwright.async_api import Browser, BrowserContext, Error, Playwright, Response, async_playwright
 
 from harness_core import ToolError
-from harness_plugin_browser.proxy import GuardedProxy
 from harness_plugin_browser.settings import Settings
 from harness_plugin_web import Rendered
 from harness_plugin_web.addresses import AddressChecker, place_of
+from harness_plugin_web.proxy import GuardedProxy
 
 NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "microsoft-edge")
 MAC_CHROME = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
@@ -82,10 +82,10 @@ class Chromium:
     async def render(self, url: str, guard: AddressChecker, max_bytes: int) -> Rendered:
         if all(map(guard.is_public, await guard.addresses(*place_of(url)))):
             guard = guard.public_only()  # A stranger's scripts get no way to the user's own hosts.
-        async with self._pages, GuardedProxy(guard, max_bytes) as proxy:
+        async with self._pages, GuardedProxy(guard.addresses, max_bytes) as proxy:
             try:
                 context = await (await self._browser()).new_context(
-                    proxy={"server": proxy.url, "bypass": "<-loopback>"},
+                    proxy={"server": f"socks5://127.0.0.1:{await proxy.listen()}", "bypass": "<-loopback>"},
                     accept_downloads=False,
                     service_workers="block",
                 )

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-__all__ = ["fold", "inside", "is_too_broad", "may_be_inside", "names_below"]
+__all__ = ["fold", "inside", "is_too_broad", "may_be_inside", "names_below", "open_resolved", "parents"]
 
 _IGNORED_BY_HFS = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 

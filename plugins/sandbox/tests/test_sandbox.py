@@ -65,7 +65,9 @@ async def test_protected_paths_are_read_only_and_git_still_reads(make, workspace
     plant(workspace, {"AGENTS.md": "a", "sub/AGENTS.md": "b", ".npmrc": "committed"})
     commit_all(workspace)
     async with make() as harness:
-        await check_cannot_change(harness, *(workspace / p for p in (".git/config", "AGENTS.md", "sub/AGENTS.md")))
+        await check_cannot_change(
+            harness, *(workspace / p for p in (".git/hooks/update.sample", "AGENTS.md", "sub/AGENTS.md"))
+        )
         assert (await shell(harness, "git status -sb -uno")).text == "## main\n"
         harness.agent.model.replies.extend([call("run_shell", command="p=CLAUDE.md; touch $p"), "Done."])
         alerts = [event.text async for event in harness.stream("Go.") if isinstance(event, Alert)]

@@ -13,7 +13,16 @@ from urllib.parse import urlsplit
 
 from harness_core import ToolError, UsageError
 
-__all__ = ["AddressChecker", "Blocked", "place_of"]
+__all__ = [
+    "Address",
+    "AddressChecker",
+    "Allowance",
+    "Blocked",
+    "host_and_port",
+    "known_addresses",
+    "place_of",
+    "system_resolver",
+]
 
 Address = IPv4Address | IPv6Address
 Resolver = Callable[[str], Awaitable[list[str]]]
@@ -28,12 +37,18 @@ class Blocked(ToolError):
     """A place that may not be connected to: by default, because it is private."""
 
     def __init__(self, host: str, port: int, message: str = "") -> None:
-        self.place = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self.host, self.port, self.place = host, port, host_and_port(host, port)
         private = f"{self.place} is on a private network, or leads to one. The user can allow it in web.allow_hosts."
         super().__init__(message or private)
 
 
+def host_and_port(host: str, port: int) -> str:
+    """The two as a URL has them."""
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def is_public(address: Address) -> bool:
+    """Whether it lies on the internet, also by way of an IPv4 address inside an IPv6 one."""
     if isinstance(address, IPv4Address):
         return address.is_global and not address.is_multicast and not any(address in n for n in NOT_PUBLIC)
     inner = IPv4Address(address.packed[-4:]) if address in NAT64 else address.ipv4_mapped or address.sixtofour
@@ -50,22 +65,27 @@ def literal(host: str) -> Address | None:
 
 
 def place_of(url: str) -> tuple[str, int]:
+    """The host and the port of a URL."""
     parts = urlsplit(url)
     return parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
 
 
 async def system_resolver(host: str) -> list[str]:
+    """The addresses that this machine finds for a name."""
     found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     return [str(entry[4][0]) for entry in found]
 
 
 @dataclass
 class Allowance:
+    """A name, a pattern of names or a range of addresses that the user allows, on one port or on all."""
+
     hosts: str | IPv4Network | IPv6Network
     port: int | None = None
 
     @classmethod
-    def parse(cls, text: str) -> "Allowance":
+    def parse(cls, text: str, setting: str = "web.allow_hosts") -> "Allowance":
+        """Read one entry of a setting."""
         with_port = re.fullmatch(r"(\[.+\]|[^:]+):(\d+)", text)
         host, port = (with_port[1], int(with_port[2])) if with_port else (text, None)
         with suppress(ValueError):
@@ -73,15 +93,18 @@ class Allowance:
         if re.fullmatch(r"\*|(\*\.)?[\w.-]+", host):
             with suppress(UnicodeError):
                 return cls(host.rstrip(".").encode("idna").decode().lower(), port)
-        raise UsageError(f"web.allow_hosts has {text!r}. Write a host, as in localhost:3000, *.corp or 10.0.0.0/8.")
+        raise UsageError(f"{setting} has {text!r}. Write a host, as in localhost:3000, *.corp or 10.0.0.0/8.")
 
-    def covers(self, host: str, address: Address, port: int) -> bool:
+    def covers(self, host: str, address: Address | None, port: int) -> bool:
+        """Whether it allows a connection. Without an address, only a name can."""
         if self.port not in (None, port):
             return False
-        return fnmatchcase(host, self.hosts) if isinstance(self.hosts, str) else address in self.hosts
+        return fnmatchcase(host, self.hosts) if isinstance(self.hosts, str) else bool(address and address in self.hosts)
 
 
 class AddressChecker:
+    """Lets through public addresses, and the private hosts that the user allows."""
+
     def __init__(
         self,
         allow_hosts: Sequence[str] = (),
@@ -112,14 +135,14 @@ class AddressChecker:
 
     def check_offline(self, host: str, port: int) -> None:
         """Refuse what can be told without DNS. Before approval even a look-up could carry data out."""
-        if known := _known(host):
+        if known := known_addresses(host):
             self._check(host, port, known[:1])
 
     async def addresses(self, host: str, port: int) -> list[Address]:
         """Where to connect. One private address among a name's answers refuses them all."""
         if self._check_host:
             await self._check_host(host, port)
-        if known := _known(host):
+        if known := known_addresses(host):
             self._check(host, port, known[:1])
             return known
         try:
@@ -132,7 +155,7 @@ class AddressChecker:
         return found
 
 
-def _known(host: str) -> list[Address]:
+def known_addresses(host: str) -> list[Address]:
     """The addresses of a host that needs no look-up. Names under `localhost` are this machine by definition."""
     if f".{host}".rstrip(".").lower().endswith(".localhost"):
         return [IPv4Address("127.0.0.1"), IPv6Address("::1")]

@@ -31,7 +31,7 @@ class Baseline:
         libraries, self.modules = self.imports.survey()
         trees = {os.path.dirname(path) for path in survey.protected if os.path.basename(path) == ".git"}
         trees.update(repositories_above(workspace, workspace))
-        places = [*survey.protected, *rules.fixed_places(), *libraries]
+        places = [*survey.protected, *rules.fixed_places(), *libraries, *map(os.path.dirname, survey.bare)]
         places += [path for tree in trees for path in paths_git_obeys(tree, workspace)]
         resolved = {os.path.realpath(path) for path in places}
         within = {path for path in resolved if inside(path, workspace) and path != workspace}
@@ -41,11 +41,11 @@ class Baseline:
         self._guarded_links = {link: link_text(link) for link in on_the_way if inside(link, workspace)}
         self.pinned = pins_for([*self.read_only, *self._guarded_links, *hidden_paths(rules, survey, ())], workspace)
         self._absent = [p for p in sorted(within) if not os.path.lexists(p) and within.isdisjoint(parents(p))]
-        self._known = {*survey.protected, *libraries, *within}
+        self._known = {*survey.protected, *survey.bare, *libraries, *within}
 
     def additions(self, now: Survey) -> Iterator[str]:
         """The protected paths that are new. For one that is reached by a new link, it is that link."""
-        appeared = [*self.imports.intruders(self.modules), *sorted(now.protected)]
+        appeared = [*self.imports.intruders(self.modules), *sorted(now.protected), *now.bare]
         appeared = [path for path in appeared if self._known.isdisjoint((path, *parents(path)))]
         for path in (*appeared, *self._absent):
             if not os.path.lexists(path):

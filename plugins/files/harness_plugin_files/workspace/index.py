@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+__all__ = ["PACKAGE_FOLDERS", "signature"]
+
 PACKAGE_FOLDERS = {"node_modules", "site-packages", "dist-packages"}
 """They hold what strangers published, so no secret of the user's, and an installer must be free to fill them."""
 _NOT_ENTERED = {".git", *PACKAGE_FOLDERS}

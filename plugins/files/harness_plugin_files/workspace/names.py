@@ -4,6 +4,8 @@ import fnmatch
 import re
 from collections.abc import Callable
 
+__all__ = ["PARENT_NAMES"]
+
 _PROTECTED_FOR_AGENTS = """
     .harness .agents .claude .codex .cursor .gemini harness.toml .mcp.json mcp.json
     agents.md agents.override.md claude.md claude.local.md skill.md

@@ -5,10 +5,13 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 
 from harness_plugin_files.paths import inside, parents
 from harness_plugin_files.programs import listed_by, output_of
 from harness_plugin_files.workspace.index import signature
+
+__all__ = ["paths_git_obeys", "repositories_above"]
 
 HOOKS = """applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg commit-msg
     post-commit pre-rebase post-checkout post-merge pre-push post-rewrite pre-auto-gc post-index-change
@@ -68,11 +71,20 @@ def _read_configuration(tree: str, workspace: str) -> tuple[dict[str, object], l
     return {path: signature(path) for path in {*files, *hook_folders}}, sorted(map(os.path.normpath, paths))
 
 
+def is_bare_repository(folder: str) -> bool:
+    """Whether git, started in a folder that has a `HEAD`, would take it for a git folder, whatever its name."""
+    has = {name: os.path.lexists(os.path.join(folder, name)) for name in ("objects", "refs", "commondir")}
+    return (has["objects"] and has["refs"]) or has["commondir"]
+
+
 def is_plain_repository(git_folder: str, workspace: str) -> bool:
     """Whether it holds no more than `git init`, `git clone` and `git commit` make, so that git would run nothing."""
     with suppress(OSError):
         entries = list(os.scandir(git_folder))
         if os.path.islink(git_folder) or any(e.is_symlink() or not _PLAIN_ENTRY.fullmatch(e.name) for e in entries):
+            return False
+        below = [os.path.join(top, name) for top, *names in os.walk(git_folder) for name in chain(*names)]
+        if any(map(os.path.islink, below)):  # Git would write its logs and refs through one.
             return False
         hooks = os.path.join(git_folder, "hooks")
         if os.path.exists(hooks) and not all(name.endswith(".sample") for name in os.listdir(hooks)):

@@ -10,6 +10,7 @@ from harness_plugin_files.rules import Rules
 from harness_plugin_files.walk import walk
 from harness_plugin_files.workspace import names
 from harness_plugin_files.workspace.index import Index
+from harness_plugin_files.workspace.repositories import is_bare_repository, is_plain_repository
 
 
 @dataclass
@@ -21,6 +22,8 @@ class Survey:
     links: dict[str, str]
     """Every link, with the text that it holds."""
     unlistable: list[str]
+    bare: list[str]
+    """The `HEAD` of each git folder that is not called `.git`, and from which git could run a program."""
 
 
 class Surveyor:
@@ -39,12 +42,17 @@ class Surveyor:
         protected = {path for path in found if rules.is_protected_by_name(path) and os.path.lexists(path)}
         git_configs = [os.path.join(path, "config") for path in found if os.path.basename(path) == ".git"]
         secret = set(filter(rules.is_secret_by_name, found + git_configs))
-        return Survey(protected, secret, tree.links, tree.unlistable)
+        heads = [path for path in found if fold(os.path.basename(path)) == "head"]
+        heads = [path for path in heads if is_bare_repository(os.path.dirname(path))]
+        bare = [path for path in heads if not is_plain_repository(os.path.dirname(path), self._workspace)]
+        return Survey(protected, secret, tree.links, tree.unlistable, bare)
 
     def _may_be_guarded(self, path: str) -> bool:
         """A quick test that every file meets once. It passes over only what lies in a folder that is guarded whole."""
         folded = fold(path)
         folder, _, name = folded.rpartition(os.sep)
+        if name == "head":
+            return True
         if names.is_protected_name(folder[folder.rfind(os.sep) + 1 :], name) or names.is_secret_name(name):
             return True
         relative = path[len(self._workspace) + 1 :]

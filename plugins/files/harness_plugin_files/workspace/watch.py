@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import ExitStack
+from copy import copy
 from threading import Lock
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -13,7 +14,7 @@ from harness_core import Alert, Call, Config, Middleware, Pause, Run, Stopped, T
 from harness_plugin_files.paths import inside
 from harness_plugin_files.rules import Rules
 from harness_plugin_files.workspace.baseline import Baseline, set_aside
-from harness_plugin_files.workspace.mounts import Mounts, hidden_paths
+from harness_plugin_files.workspace.mounts import Mounts, hidden_paths, outermost
 from harness_plugin_files.workspace.survey import Survey, Surveyor, patterns_of
 
 __all__ = ["Watch"]
@@ -39,9 +40,8 @@ class Watch(Middleware):
         """A token for each sandboxed command that may be running."""
         self._calls: dict[int, Call] = {}
         self._lock = Lock()
-        self._surveyor: Surveyor | None = None
-        self._baseline: Baseline | None = None
-        self._import_guard = ExitStack()
+        self._areas: dict[str, _Area] = {}
+        """The workspace, and each folder that the user has added to it."""
         self._reports: list[str] = []
 
     @classmethod
@@ -55,17 +55,12 @@ class Watch(Middleware):
         self._commands.add(command)
 
         def mounts() -> Mounts:
-            if not is_checked or not self._baseline:
+            if not is_checked or not self._is_watching():
                 self._check(rules)
-            if not self._baseline:  # It was cancelled, and has ended already.
-                return Mounts()
-            hidden = hidden_paths(rules, self._latest, revealed)
-
-            def visible(paths: list[str]) -> list[str]:
-                return [p for p in paths if os.path.exists(p) and not any(inside(p, top) for top in hidden)]
-
-            # These come from the baseline alone. A job could turn a newer path into a link to a folder outside.
-            return Mounts(visible(self._baseline.read_only), hidden, visible(self._baseline.pinned))
+            found = Mounts()
+            for area in self._areas.values():
+                area.add_mounts(found, rules, revealed)
+            return found
 
         return await self._locked(mounts)
 
@@ -108,10 +103,13 @@ class Watch(Middleware):
             return await call_next()
         finally:
             self._commands.discard(id(call))
-            if self._commands or self._baseline:
+            if self._commands or self._is_watching():
                 await self._locked(check_and_forget)
             self._calls.pop(id(call), None)
             self._report(run)
+
+    def _is_watching(self) -> bool:
+        return any(area.baseline for area in list(self._areas.values()))
 
     def _running_calls(self) -> list[Call]:
         return list(self._calls.values())  # A copy, because the event loop adds to them while a thread looks.
@@ -135,12 +133,50 @@ class Watch(Middleware):
         return result
 
     def _check(self, rules: Rules | None) -> None:
-        """Undo what commands have done since the baseline. The first command brings one, and the last takes it away."""
         is_idle = not self._commands
-        if self._baseline:
-            rules = rules or self._baseline.rules
+        for folder in outermost([rules.workspace, *rules.added]) if rules else ():
+            self._areas.setdefault(folder, _Area(folder, self._running_calls))
+        for area in self._areas.values():
+            area.check(rules, self._reports, is_idle=is_idle)
+
+
+class _Area:
+    """One folder that commands may change. Each method blocks."""
+
+    def __init__(self, folder: str, running_calls: Callable[[], list[Call]]) -> None:
+        self._folder, self._running_calls = folder, running_calls
+        self.baseline: Baseline | None = None
+        self._surveyor: Surveyor | None = None
+        self._import_guard = ExitStack()
+
+    def _here(self, rules: Rules) -> Rules:
+        """The rules as they would be if this folder were the workspace."""
+        if rules.workspace != self._folder:
+            rules = copy(rules)
+            rules.workspace, rules.links = self._folder, None
+        return rules
+
+    def add_mounts(self, mounts: Mounts, rules: Rules, revealed: Iterable[str]) -> None:
+        """Add those that a command needs here."""
+        if not self.baseline:  # The command was cancelled, and has ended already.
+            return
+        hidden = hidden_paths(self._here(rules), self._latest, revealed)
+
+        def visible(paths: list[str]) -> list[str]:
+            return [p for p in paths if os.path.exists(p) and not any(inside(p, top) for top in hidden)]
+
+        # These come from the baseline alone. A job could turn a newer path into a link to a folder outside.
+        mounts.read_only += visible(self.baseline.read_only)
+        mounts.pinned += visible(self.baseline.pinned)
+        mounts.hidden += hidden
+
+    def check(self, rules: Rules | None, reports: list[str], *, is_idle: bool) -> None:
+        """Undo what commands have done since the baseline. The first command brings one, and the last takes it away."""
+        rules = rules and self._here(rules)
+        if self.baseline:
+            rules = rules or self.baseline.rules
             try:
-                if self._undo(self._baseline, rules) and not is_idle:
+                if self._undo(self.baseline, rules, reports) and not is_idle:
                     self._set_baseline(Baseline(rules, self._latest))
             finally:
                 if is_idle:
@@ -149,7 +185,7 @@ class Watch(Middleware):
             self._set_baseline(Baseline(rules, self._survey(rules)))
 
     def _set_baseline(self, baseline: Baseline | None) -> None:
-        previous, self._import_guard, self._baseline = self._import_guard, ExitStack(), baseline
+        previous, self._import_guard, self.baseline = self._import_guard, ExitStack(), baseline
         if baseline and baseline.imports.folders:
             self._import_guard.enter_context(baseline.imports.refusing_intruders(baseline.modules))
         previous.close()
@@ -160,7 +196,7 @@ class Watch(Middleware):
         self._latest = self._surveyor.survey(rules)
         return self._latest
 
-    def _undo(self, baseline: Baseline, rules: Rules) -> bool:
+    def _undo(self, baseline: Baseline, rules: Rules, reports: list[str]) -> bool:
         """Returns whether it left some change in place, because the user had confirmed the call that made it."""
         has_kept = False
 
@@ -173,9 +209,9 @@ class Watch(Middleware):
                 has_kept = True
                 return
             try:
-                self._reports.append(how(path))
+                reports.append(how(path))
             except OSError as error:
-                self._reports.append(f"{rules.relative(path)} was changed, and cannot be put back: {error.strerror}.")
+                reports.append(f"{rules.relative(path)} was changed, and cannot be put back: {error.strerror}.")
 
         for link in baseline.changed_links():
             undo(link, baseline.restore_link)
