@@ -59,7 +59,8 @@ async def check_call(run: RunState, state: CallState) -> Call | Pending | Refusa
         for owner, policy in () if verdict.exact else run.extensions.policies:
             with run.isolating(owner):
                 request.offer = request.offer or policy.offer(run.public, call) or ""
-                request.similar_offer = request.similar_offer or policy.offer_similar(run.public, call) or ""
+                if verdict.kind == "ask":  # A grant for similar calls lifts no confirmation.
+                    request.similar_offer = request.similar_offer or policy.offer_similar(run.public, call) or ""
         return _ask_or_refuse(run, run.redactor.value(request))
     return call
 

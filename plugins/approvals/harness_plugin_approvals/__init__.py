@@ -25,6 +25,8 @@ __all__ = ["Settings"]
 
 
 class Approvals(ApprovalPolicy):
+    """Judges by rules, answers and the classifier, which is imported only when a call needs it."""
+
     def __init__(self, settings: Settings, config: Config) -> None:
         self._settings, self._always = settings, WorkspaceGrants(config)
 
@@ -44,8 +46,15 @@ class Approvals(ApprovalPolicy):
 
         return policy.offer(run, call)
 
+    def offer_similar(self, run: Run, call: Call) -> str | None:
+        from harness_plugin_approvals import policy
+
+        return policy.offer_similar(call)
+
 
 class Answers(Middleware):
+    """Remembers the answers that have a scope, and the denials."""
+
     def __init__(self, config: Config) -> None:
         self._always = WorkspaceGrants(config)
 

@@ -6,7 +6,6 @@ was ever committed. So the configuration must be ordinary, and git is asked whic
 
 import os
 import re
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -62,6 +61,7 @@ _NO_PATCH = ("s", "no-patch", "stat", "numstat", "shortstat", "name-only", "name
 
 
 def prove_git(arguments: list[str], place: Place) -> None:
+    """Raises `Unproven` unless git, with these arguments, only reads."""
     while arguments[:1] in (["--no-pager"], ["-C"]):
         if arguments[0] == "-C":
             require(arguments[1:])
@@ -142,7 +142,7 @@ def _repository(place: Place, *, with_submodules: bool) -> tuple[str, str]:
     if os.path.lexists(hook):
         raise Worrying("The repository has a hook that git may run even when it reads.")
     if with_submodules:
-        require(time.monotonic() < place.deadline)
+        require(not place.is_late)
         if (tracked := tracked_files(top, workspace)) is None:
             raise Unproven
         for path, is_submodule in tracked.items():

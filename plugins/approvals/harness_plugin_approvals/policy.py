@@ -1,10 +1,10 @@
 """Weighs the rules, the user's answers and the classifier, and remembers answers."""
 
 import json
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from harness_core import Action, ApprovalAnswered, Call, Prompt, Run, Verdict, in_thread
+from harness_plugin_approvals import undoing
 from harness_plugin_approvals.grants import Grant, Granted, Refused, WorkspaceGrants, call_key, digest, session_grants
 from harness_plugin_approvals.matching import allows, globs_of, host_of, restricts
 from harness_plugin_approvals.rules import RULINGS, Rule, Ruling, Settings
@@ -13,12 +13,16 @@ from harness_plugin_files.rules import Rules
 if TYPE_CHECKING:
     from harness_plugin_approvals.classifier import Classified
 
+SEPARATOR = ", "
+"""Between the kinds in an offer of similar commands. No kind holds it."""
+
 
 def possible_grants(tool: str, arguments: dict[str, Any], action: Action, rules: Rules) -> list[Grant]:
     """What an answer to this call can stand for: the call itself, then perhaps something wider."""
     key = call_key(tool, arguments, action)
     if action.command:
         where = f"in {action.directory or rules.workspace}" + (", in the sandbox" if action.sandboxed else "")
+        where = f"as input to `{action.input_to}`" if action.input_to else where
         return [Grant(f"exactly `{action.command}` {where}", key)]
     grants = [Grant(f"{tool} with exactly {json.dumps(arguments, ensure_ascii=False)}", key)]
     if action.paths and not action.url:
@@ -30,6 +34,7 @@ def possible_grants(tool: str, arguments: dict[str, Any], action: Action, rules:
 
 
 def offer(run: Run, call: Call) -> str | None:
+    """What an answer with a scope would grant."""
     if call.action.effect == "session":  # Such as leaving plan mode: a decision about this moment.
         return None
     rules = Rules.of(run)
@@ -37,14 +42,30 @@ def offer(run: Run, call: Call) -> str | None:
     return grants[0 if verdict and verdict.kind == "confirm" else -1].text
 
 
+def offer_similar(call: Call) -> str | None:
+    """The kinds of command that `judge` has just found to need a grant."""
+    judged, kinds = call.run.state.get(offer_similar, ("", []))
+    return SEPARATOR.join(kinds) if judged == call.id else None
+
+
+def _similar_grant(kind: str, action: Action) -> Grant:
+    return Grant(kind + (" in the sandbox" if action.sandboxed else ""), digest("similar", kind, action.sandboxed))
+
+
 def remember(run: Run, answer: ApprovalAnswered, always: WorkspaceGrants) -> None:
+    """Keep what the answer grants or refuses."""
     request, decision = answer.request, answer.decision
     if not decision.approved:
         run.root.append(Refused(call_key(request.tool, request.arguments, request.action), decision.text))
     elif decision.scope != "once":
-        grants = possible_grants(request.tool, request.arguments, request.action, Rules.of(run))
-        for grant in (grant for grant in grants if grant.text == request.offer):
-            grant = replace(grant, confirmed=request.kind == "confirm" and grant is grants[0])
+        if decision.similar and request.similar_offer:
+            kinds = [request.similar_offer] if request.action.input_to else request.similar_offer.split(SEPARATOR)
+            grants = [_similar_grant(kind, request.action) for kind in kinds]
+        else:
+            exact, *wider = possible_grants(request.tool, request.arguments, request.action, Rules.of(run))
+            exact.confirmed = request.kind == "confirm" and not decision.similar
+            grants = [grant for grant in (exact, *wider) if grant.text == request.offer]
+        for grant in grants:
             if decision.scope == "always":
                 always.add(grant)
             else:
@@ -52,7 +73,9 @@ def remember(run: Run, answer: ApprovalAnswered, always: WorkspaceGrants) -> Non
 
 
 async def judge(call: Call, settings: Settings, always: list[Grant]) -> Verdict | None:
+    """The plugin's verdict. The checks go from the strongest to the weakest."""
     run, action = call.run, call.action
+    run.state.pop(offer_similar, None)
     grants = always + session_grants(run.root.log)
     listed: dict[Ruling, list[Rule]] = {ruling: getattr(settings, ruling)[:] for ruling in RULINGS}
     for grant in (grant for grant in grants if grant.rule):
@@ -69,26 +92,42 @@ async def judge(call: Call, settings: Settings, always: list[Grant]) -> Verdict 
         return Verdict("deny", f"the user has a rule against it ({rule}).")
     if refusal := _refusal(call):
         return Verdict("deny", f"the user has denied it already. {refusal.reason}".strip())
-    if command and command.kind == "dangerous":
+    danger = await undoing.reason_to_confirm(call, command) if command else ""
+    if command and danger:
         rules.confirmed[call.id] = command.written  # It runs only if the user confirms it, or has done so before.
     answered = _answered(call, grants)
     if any(grant.confirmed for grant in answered):
         return Verdict("grant", exact=True)
-    if command and command.kind == "dangerous":
-        return Verdict("confirm", command.reason)
+    if danger:
+        return Verdict("confirm", danger)
     if answered:
         return Verdict("grant")
     if rule := next((rule for rule in listed["ask"] if restricts(rule, call, command)), None):
         return Verdict("ask", f"A rule asks for this ({rule}).")
     if command and command.kind == "unclear":
         return Verdict("ask", command.reason)
-    if any(not rule.command for rule in allowing) or (command and command.kind == "granted"):
+    if any(not rule.command for rule in allowing):
         return Verdict("grant")
-    if command and command.kind == "revealing" and not action.sandboxed:
-        return Verdict("ask", command.reason)
-    if command and command.kind == "reads" and settings.read_only_commands and not rules.too_broad:
-        return Verdict("allow", "It only reads inside the workspace.")
-    return None
+    if not command:
+        return None
+    keys = {grant.key for grant in grants}
+    if missing := [kind for kind in command.kinds if _similar_grant(kind, action).key not in keys]:
+        run.state[offer_similar] = call.id, missing
+        return None
+    return await _by_proof(call, command, settings, listed["ask"] + listed["deny"])
+
+
+async def _by_proof(call: Call, command: "Classified", settings: Settings, limits: list[Rule]) -> Verdict | None:
+    """The verdict on a command that no rule restricts, and that lacks no grant."""
+    if command.kind in ("revealing", "other", "dangerous"):
+        asks = command.reason and command.kind != "dangerous" and not call.action.sandboxed
+        return Verdict("ask", command.reason) if asks else None
+    trusts_proofs = settings.read_only_commands and not Rules.of(call.run).too_broad
+    if command.edited and not (trusts_proofs and await undoing.edits_like_a_file_tool(call, command, limits)):
+        return None
+    if command.kind in ("granted", "similar"):
+        return Verdict("grant")
+    return Verdict("allow", f"It only {command.kind} inside the workspace.") if trusts_proofs else None
 
 
 async def _classify(call: Call, prefixes: list[list[str]]) -> "Classified":
@@ -96,11 +135,16 @@ async def _classify(call: Call, prefixes: list[list[str]]) -> "Classified":
         return any(command[: len(prefix)] == prefix for prefix in prefixes)
 
     def work() -> "Classified":
-        from harness_plugin_approvals.classifier import classify
+        from harness_plugin_approvals.classifier import classify, classify_input  # It loads the parser.
 
-        return classify(call.action.command, call.action.directory or rules.workspace, rules, granted)
+        directory = action.directory or rules.workspace
+        if action.input_to:
+            return classify_input(action.command, action.input_to, directory, rules)
+        return classify(
+            action.command, directory, rules, granted, variables=action.variables, sandboxed=action.sandboxed
+        )
 
-    rules = Rules.of(call.run)
+    rules, action = Rules.of(call.run), call.action
     classified: Classified = await in_thread(work)
     return classified
 

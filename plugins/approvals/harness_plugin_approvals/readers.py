@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from harness_plugin_approvals.options import Arguments, Unproven, read_options, require
 from harness_plugin_approvals.place import Place
+from harness_plugin_approvals.sed import files_read_by
 from harness_plugin_approvals.words import Matched
 from harness_plugin_files.programs import listed_by
 
@@ -73,6 +74,7 @@ def _surely_matches(name: str, globs: list[str]) -> bool:
 
 
 def may_match(name: str, globs: list[str]) -> bool:
+    """False only if there are globs, and the name surely matches none."""
     return not globs or any(not _is_simple(glob) or fnmatchcase(name, glob) for glob in globs)
 
 
@@ -103,23 +105,16 @@ def _ripgrep(arguments: list[str], place: Place) -> None:
         place.no_secrets([os.path.normpath(f"{tops.get(top, place.directory)}/{name.removeprefix(top)}")])
 
 
-def _sed_regex(delimiter: str) -> str:
-    # In a bracket expression the delimiter does not count, which could hide a `w` or `e` flag from us.
-    return rf"(?:\\.|\[\^?+(?:\[:\w+:\]|[^\]\[\\\n{delimiter}])+\]|[^\\\[\n{delimiter}])*+"
-
-
-_SED_ADDRESS = rf"(?:\+?\d++|\$|/{_sed_regex('/')}/)"
-_SED_SUBSTITUTION = "|".join(rf"s[{d}]{_sed_regex(d)}[{d}](?:\\.|[^\\\n{d}])*+[{d}][gpI\d]*" for d in "/|#")
-_SED_SCRIPT = re.compile(
-    rf"(?: *(?:{_SED_ADDRESS}(?:,{_SED_ADDRESS})?)? *!?(?:[pdq=]|{_SED_SUBSTITUTION}) *(?:;|\Z))++"
-)
+def sed_inputs(found: Arguments, place: Place) -> list[str]:
+    """The files that sed is given, once its scripts and all that it reads have been checked."""
+    scripts, files = _program_and_files(found, "e", "expression")
+    require(not found.late_values)
+    place.contents([*files, *(file for script in scripts for file in files_read_by(script))])
+    return files
 
 
 def _sed(arguments: list[str], place: Place) -> None:
-    found = _read(arguments, place, "nErse=", "quiet silent regexp-extended expression=")
-    scripts, files = _program_and_files(found, "e", "expression")
-    require(not found.late_values and all(map(_SED_SCRIPT.fullmatch, scripts)))
-    place.contents(files)
+    sed_inputs(_read(arguments, place, "nErse=", "quiet silent regexp-extended expression="), place)
 
 
 def _awk(arguments: list[str], place: Place) -> None:
@@ -163,6 +158,16 @@ def _which(arguments: list[str], place: Place) -> None:
     require(not any("/" in operand for operand in read_options(arguments, "a").operands))
 
 
+def shows_its_version(command: list[str]) -> bool:
+    """Whether that is all it does. For `cargo`, `go` or `yarn`, a file in the workspace can choose what runs."""
+    return bool(_VERSION.fullmatch(" ".join(command))) and len(command) == 2
+
+
+_VERSION = re.compile(
+    r"""(python[\d.]*|pip[\d.]*|uv|node|npm|git|gcc|g\+\+|cc|clang|make|cmake|ruby|perl|java|bash|rg|jq)\ --version
+      | python[\d.]*\ -V | (node|npm|ruby)\ -v | java\ -version""",
+    re.VERBOSE,
+)
 _CHECKSUM = _reader("contents", "bt")
 _HEAD = _reader("contents", "#qvn=c=", "lines= bytes= quiet verbose")
 READERS: dict[str, Reader] = {

@@ -16,6 +16,7 @@ _SUBSTITUTIONS = {"command_substitution", "process_substitution"}
 _HARMLESS_VARIABLE = re.compile(r"\$(?:\?|(?:HOME|PWD|PATH|USER|SHELL|VIRTUAL_ENV)\b)")
 _BLANK = re.compile(rb"(?:\\\n)*[ \t](?:[ \t]|\\\n)*")
 _SEPARATORS = re.compile(rb"(?:[ \t\n;&|)]|\((?!\s*\))|[{!](?=[ \t\n])|(?<=[ ;\n])\}|(?<=[ \t])\\\n)*")
+_DOCUMENT_START = re.compile(rb"""<<(?P<strips>-?)[ \t]*(?P<quote>['"]?)(?P<name>\w+)(?P=quote)(?=[ \t\n])""")
 _ODD = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]")
 
 
@@ -29,6 +30,8 @@ class Part:
     writes: list[Word] = field(default_factory=list)
     input: str = ""
     """The text of a here-document."""
+    has_document: bool = False
+    """Whether its input is a here-document or a here-string, which may be empty."""
     joint: str = ""
     """What stands between it and the part before: `|`, `&&` and so on."""
     joins_streams: bool = False
@@ -38,6 +41,8 @@ class Part:
 
 @dataclass
 class Script:
+    """A command line."""
+
     parts: list[Part] = field(default_factory=list)
     plain: bool = True
     """Whether the parts are all that there is to it: no loop, function or other construct."""
@@ -51,15 +56,16 @@ def _bash() -> Language:
     return Language(tree_sitter_bash.language())
 
 
-def parse(text: str, depth: int = 0) -> Script:
+def parse(text: str, depth: int = 0, scratch: str = "") -> Script:
+    """`depth` is how far it is nested in other commands, and `scratch` the value of `$SCRATCH`."""
     if depth > MAX_DEPTH:
         return Script(plain=False, understood=False)
-    return _Reader(text.encode(errors="replace"), depth).read()
+    return _Reader(text.encode(errors="replace"), depth, scratch).read()
 
 
 class _Reader:
-    def __init__(self, source: bytes, depth: int) -> None:
-        self._source, self._depth = source, depth
+    def __init__(self, source: bytes, depth: int, scratch: str) -> None:
+        self._source, self._depth, self._scratch = source, depth, scratch
         self._script = Script()
         self._spans: list[tuple[int, int, Part | None]] = []
         """Every stretch of the source that is accounted for, with its part; a comment has none."""
@@ -123,12 +129,13 @@ class _Reader:
     def _redirect(self, node: Node) -> list[Node]:
         part = self._script.parts[-1] if self._script.parts else self._new_part()
         if node.type != "file_redirect":
+            children = node.named_children
+            bodies = [child for child in children if child.type == "heredoc_body"] or children[-1:]
+            part.input, part.has_document = "".join(map(self._text, bodies)).strip("'\""), True
+            if node.type == "heredoc_redirect" and self._take_document(node, part):
+                return [child for child in children if not child.type.startswith("heredoc_")]
             self._script.plain = False
-            bodies = [child for child in node.named_children if child.type == "heredoc_body"] or node.named_children[
-                -1:
-            ]
-            part.input = "".join(map(self._text, bodies)).strip("'\"")
-            return node.named_children
+            return children
         operator = next((child for child in node.children if not child.is_named), node)
         targets = [self._word(child, part) for child in node.children_by_field_name("destination")]
         start = node.children_by_field_name("destination")[0].start_byte if targets else node.end_byte
@@ -143,6 +150,24 @@ class _Reader:
             (part.reads if operator.type == "<" else part.writes).append(targets[0])
         return []
 
+    def _take_document(self, node: Node, part: Part) -> bool:
+        """Account for a here-document, if it is mere text and the shell would end it where the parser did."""
+        if not (start := _DOCUMENT_START.match(self._source, node.start_byte)):
+            return False
+        line_end = self._source.find(b"\n", start.end())
+        last_line = re.compile(b"^" + b"\t*" * len(start["strips"]) + start["name"] + b"$", re.MULTILINE)
+        end = last_line.search(self._source, line_end + 1)
+        if line_end < 0 or not end or end.end() != node.end_byte:
+            return False
+        rest_of_line, text = self._source[start.end() : line_end], self._source[line_end + 1 : end.start()]
+        if re.search(rb"<<|[\\`#(]", rest_of_line) or (not start["quote"] and re.search(rb"[$`]|\\\n", text)):
+            return False
+        # Within a substitution, bash also ends it at a line that only starts with the name.
+        if self._depth and re.search(rb"(?m)^\t*" + start["name"], text):
+            return False
+        self._spans += [(start.start(), start.end(), part), (line_end + 1, end.end(), None)]
+        return True
+
     def _word(self, node: Node, part: Part) -> Word:
         self._spans.append((node.start_byte, node.end_byte, part))
         rest, position, pending = b"", node.start_byte, [node]
@@ -154,7 +179,7 @@ class _Reader:
             part.substituted.append(parse(text[:-1], self._depth + 1))
             if opening.strip() == "$" and not text.startswith("("):
                 rest, position = rest + self._source[position : inner.start_byte] + b"_", inner.end_byte
-        word = Word.read(self._text(node).lstrip("\n"))
+        word = Word.read(self._text(node).lstrip("\n"), self._scratch)
         if word.known:
             return word
         emptied = Word.read(_HARMLESS_VARIABLE.sub("_", (rest + self._source[position : node.end_byte]).decode()))
@@ -172,6 +197,7 @@ class _Reader:
         spans = [(0, 0, None), *sorted(self._spans, key=lambda span: span[:2]), (size, size, None)]
         for (_, end, left), (start, _, right) in pairwise(spans):
             gap = self._source[end:start]
+            agrees &= end <= start
             if left and left is right:
                 after_operator = self._source[end - 1 : end] in b"<>& \t"
                 redirects = re.match(rb"[<>]|&>", self._source[start : start + 2])

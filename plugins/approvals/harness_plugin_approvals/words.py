@@ -3,19 +3,25 @@
 import glob
 import os
 import re
+import sys
 from dataclasses import dataclass
 from itertools import islice
+
+from harness_plugin_files.scratch import VARIABLE
 
 MAX_MATCHES = 5000
 _PIECE = re.compile(
     r"""'(?P<single>[^']*)'
-      | "(?P<double>(?:[^"\\$`]|\\[^\n]|\$(?=["|)/\\]))*+)"
+      | "(?P<double>(?:[^"\\$`]|\\[^\n]|\$(?=["|)/\\' .,;]))*+)"
       | \\(?P<escaped>[^\n])
       | (?P<bare>[^\s'"\\$`|&;<>()?\[]+)""",
     re.VERBOSE,
 )
 _EXPANDS = re.compile(r"\{[^{}]*(,|\.\.)|\{[^}]*\{|[=:]~|^[#=]|^~(?!/|$)")
 """In the unquoted text: braces, and tildes other than the user's own home."""
+_SCRATCH = re.compile(rf"""("?)\$(?:{VARIABLE}\b|\{{{VARIABLE}\}})""")
+# The usual way to give a commit its message. The `cat` in it is judged like any other command.
+_DOCUMENT = re.compile(r""""\$\(cat <<\ ?(['"])(\w+)\1\n(?P<text>(?:(?!\2).*\n)*+)\2\n[ \t]*\)\"""")
 
 
 class Matched(str):
@@ -24,6 +30,8 @@ class Matched(str):
 
 @dataclass(frozen=True)
 class Word:
+    """A word of a command."""
+
     text: str
     """Its value if it is `known`, else its source without the quotes: good enough to spot a danger."""
     known: bool = True
@@ -32,8 +40,16 @@ class Word:
     """Not known, but made only of harmless variables and of commands that are judged by themselves."""
 
     @classmethod
-    def read(cls, source: str) -> "Word":
-        """Read by our own strict rules, and not the parser's, which is more forgiving than the shell."""
+    def read(cls, source: str, scratch: str = "") -> "Word":
+        """Read by our own strict rules, and not the parser's, which is more forgiving than the shell.
+
+        `scratch` is the value of `$SCRATCH`, if that is known.
+        """
+        # The old bash of macOS ends a substitution at a parenthesis in the document.
+        if (document := _DOCUMENT.fullmatch(source)) and (sys.platform == "linux" or ")" not in document["text"]):
+            return cls(document["text"].rstrip("\n"))
+        if (start := _SCRATCH.match(source)) and re.fullmatch(r"[\w./ -]+" if start[1] else r"[\w./-]+", scratch):
+            source = start[1] + scratch + source[start.end() :]
         text = pattern = unquoted = ""
         position = 0
         while piece := _PIECE.match(source, position):

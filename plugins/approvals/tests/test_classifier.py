@@ -47,6 +47,8 @@ async def test_the_table_of_everyday_commands(judge):
     print({label: len(commands) for label, commands in table.items()}, f"{len(asked)} readers ask:", asked)
     assert sum(map(len, table.values())) >= 300
     assert [command for group in kinds.values() for command, kind in group.items() if kind == "reads"] == []
+    unsafe = [command for label, group in kinds.items() if label != "writes" for command in group]
+    assert [command for command in unsafe if judge(command).kind == "edits"] == []
     assert [command for command, kind in dangerous.items() if kind != "dangerous"] == []
     assert len(asked) <= len(reads) / 10
     ordinary = reads | kinds["writes"] | kinds["executes"]
@@ -143,4 +145,44 @@ async def test_what_is_proved_to_read_runs_nothing_else_in_a_real_shell(judge, w
             for shell in ("bash", "sh"):
                 subprocess.run([shell, "-c", command], cwd=workspace, env=environment, capture_output=True, input=b"")
                 assert sorted(os.listdir(workspace)) == before, (shell, command)
+    assert proved > 100
+
+
+async def test_what_is_proved_to_edit_changes_nothing_else_in_a_real_shell(judge, workspace):
+    """Random here-documents and sed scripts around a harmless marker, which must never be run or written to."""
+    plant(workspace.parent, {"bin/mark": "#!/bin/sh\ntouch mark\n"})
+    (workspace.parent / "bin/mark").chmod(0o755)
+    environment = {"PATH": f"{workspace.parent}/bin:/usr/bin:/bin"}
+    in_shell = [
+        "\n",
+        "\n",
+        "\nE\n",
+        "\nE\n",
+        "\tE",
+        "E",
+        " ",
+        "mark",
+        "$(mark)",
+        " <<E",
+        " && ",
+        " | ",
+        "true",
+        *"\\'\"#)",
+    ]
+    in_sed = ["a", "i", "c", "s/a/b/", "s/", "\n", "\n", "w mark", "e mark", "1", "d", "r x", *"\\\\/;{}[] #"]
+    shapes = [(f"cat <<{name} >out%s\nE", in_shell) for name in ("E", "'E'", "-E")]
+    shapes += [("echo \"$(cat <<'E'\n%s\nE\n)\" >out", in_shell), *[("sed -i '%s' out", in_sed)] * 3]
+    chance, proved = random.Random(int(os.environ.get("SEED", 1))), 0
+    for _ in range(int(os.environ.get("ROUNDS", 3000))):
+        shape, pieces = chance.choice(shapes)
+        command = shape % "".join(chance.choices(pieces, k=chance.randint(2, 7)))
+        if "mark" in command and (found := judge(command)).kind == "edits":
+            proved += 1
+            plant(workspace, {"out": "a\n"})
+            before = set(workspace.iterdir())
+            subprocess.run(["bash", "-c", command], cwd=workspace, env=environment, capture_output=True, input=b"")
+            made = set(workspace.iterdir()) - before
+            assert set(map(str, made)) <= found.edited, command
+            for path in made:
+                path.unlink()
     assert proved > 100

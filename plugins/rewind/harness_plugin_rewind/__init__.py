@@ -1,7 +1,7 @@
 """Takes the conversation and the files back to an earlier turn."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -72,6 +72,13 @@ class Plugin(Middleware, ApprovalPolicy):
 
     async def judge(self, run: Run, call: Call) -> Verdict | None:
         return await self.recorder.judge(call) if run is call.run and names_what_it_writes(call.action) else None
+
+    async def why_lost(self, run: Run, paths: Collection[str], *, caches: bool = False) -> str | None:
+        """For other plugins: why a command that changed or deleted these absolute paths could not be undone.
+
+        None if each file at or under them has a copy or was made by the session. With `caches`, those are no loss.
+        """
+        return await self.recorder.why_lost(run, paths, caches=caches)
 
     async def run(self, run: Run, call_next: Callable[[], Awaitable[Stopped]]) -> Stopped:
         tell_of_rewinds(run)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,6 +16,7 @@ from harness_plugin_rewind.blame import Subject
 from harness_plugin_rewind.database import PULSE_SECONDS, explained, folder_for
 from harness_plugin_rewind.entries import Recording, Unrecorded
 from harness_plugin_rewind.listing import TooLarge
+from harness_plugin_rewind.losses import Work, first_loss, working_periods
 from harness_plugin_rewind.pruning import prune_daily
 from harness_plugin_rewind.scan import Scanner
 from harness_plugin_rewind.settings import MB, Settings
@@ -79,6 +80,25 @@ class Recorder:
         except HarnessError as error:
             return str(error)
         return None
+
+    async def why_lost(self, run: Run, paths: Collection[str], *, caches: bool) -> str | None:
+        """Why a command that changed or deleted these absolute paths would lose something, or None if it would not."""
+        top = os.path.join(run.workspace, "")
+        if not (existing := [path for path in paths if os.path.lexists(path)]):
+            return None
+        if outside := [path for path in existing if not os.path.join(path, "").startswith(top)]:
+            return f"{outside[0]} is outside the workspace."
+        log, key = run.root.log, _current_key(run.root) or ""
+        work = Work([entry.key for entry in log.entries(Recording, every_branch=True)], working_periods(log))
+
+        def look(snapshots: Snapshots) -> str | None:
+            snapshots.refresh(key)
+            return first_loss(snapshots, [path[len(top) :] for path in existing], work, caches=caches)
+
+        try:
+            return await self.use(run, look)
+        except HarnessError as error:
+            return str(error)
 
     async def judge(self, call: Call) -> Verdict | None:
         """A file tool's change asks if it could not be undone."""

@@ -19,7 +19,7 @@ from harness_plugin_rewind.blame import Blame, Subject, Watch
 from harness_plugin_rewind.clues import arrivals
 from harness_plugin_rewind.database import Database
 from harness_plugin_rewind.listing import TooLarge, is_rule_file
-from harness_plugin_rewind.scan import Index, Scan, Scanner
+from harness_plugin_rewind.scan import NOT_INDEXED, Index, Scan, Scanner
 from harness_plugin_rewind.settings import MB
 from harness_plugin_rewind.space import OverCap, Space
 from harness_plugin_rewind.states import (
@@ -69,6 +69,14 @@ class Snapshots:
         if size and not self._space.has_room(size):
             self._space.make_room(size, key)
 
+    def refresh(self, key: str) -> None:
+        """Copy what a command's snapshot would, so that `state_of` says what could be restored."""
+        self._write(key, lambda: self._scan(None))
+
+    def state_of(self, path: str) -> str:
+        """The path's state when it was last seen."""
+        return self._current_index().get(path, NOT_INDEXED)[1]
+
     def begin(self, key: str, paths: Paths, subject: Subject, *, must_copy: bool) -> str:
         """Bring the index up to date, and start to watch a call. With `must_copy`, a path with no copy is an error."""
         watch = secrets.token_hex(8)
@@ -85,7 +93,7 @@ class Snapshots:
 
         if paths and any(map(is_rule_file, paths)):  # What is about to be ignored gets into the index first.
             with suppress(TooLarge):
-                self._write(key, lambda: self._scan(None))
+                self.refresh(key)
         self._write(key, start)
         self.pulse_file(watch).touch(0o600)
         return watch
