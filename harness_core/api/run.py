@@ -226,6 +226,10 @@ class Run(Injected):
         """The model's window in tokens, if it can be found out."""
         return await compaction.context_window(self._state)
 
+    async def has_small_window(self) -> bool:
+        """Whether the window is so small that the model should be given only what it cannot do without."""
+        return await context.has_small_window(self._state)
+
     async def context_room(self) -> int | None:
         """The tokens that messages may take, beside the instructions, the tools and the reply."""
         return await compaction.context_room(self._state)

@@ -29,6 +29,7 @@ class ToolOptions(TypedDict, total=False):
     idempotent: bool
     timeout: float
     replaces: bool
+    short_form: tuple[str, Collection[str]]
     aliases: Collection[str]
     argument_aliases: Mapping[str, str | None]
     describe: Callable[[Call], Action | Awaitable[Action]]

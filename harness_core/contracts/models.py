@@ -108,7 +108,7 @@ class Model(ABC):
         """Yield `TextDelta` and `ReasoningDelta` events, then one `Completion`; or raise `ModelError`."""
 
     async def context_window(self) -> int | None:
-        """Asked at most once, and only when a prompt has grown large enough for it to matter."""
+        """Asked at most once, and only when it matters: for a large prompt, or to choose the tools' forms."""
         return None
 
     async def aclose(self) -> None:

@@ -68,6 +68,9 @@ class CoreSettings(PluginSettings):
     context_window: Annotated[int | None, Flag("--context-window", "N")] = Field(
         None, gt=0, description="The model's window in tokens, if it cannot be found out."
     )
+    small_window: int = Field(
+        16_384, ge=0, description="A window of up to this many tokens gets fewer and simpler tools. 0 is for none."
+    )
     compact_at: float = Field(0.75, gt=0, le=1, description="Compact when messages fill this share of their room.")
     compact_to: float = Field(0.2, gt=0, lt=1, description="The share that compaction aims at.")
     max_steps: Annotated[int, Flag("--max-steps", "N")] = Field(200, gt=0, description="Model calls for one prompt.")
@@ -103,6 +106,7 @@ class CoreOptions(TypedDict, total=False):
     extra_body: dict[str, Any]
     max_output_tokens: int | None
     context_window: int | None
+    small_window: int
     compact_at: float
     compact_to: float
     max_steps: int

@@ -109,6 +109,8 @@ class Tool(ABC):
     """Seconds. None is the `tool_timeout` setting, and `math.inf` is no limit."""
     replaces: bool = False
     """Whether it takes the place of another tool with its name. Otherwise two tools with one name are an error."""
+    short_form: tuple[str, Collection[str]] | None = None
+    """For a small window: a shorter description, and the only arguments to tell of, with `?` after an optional one."""
     aliases: Collection[str] = ()
     """Other names that a model may call it by, in any letter case. The model is not told of them."""
     argument_aliases: Mapping[str, str | None] = {}

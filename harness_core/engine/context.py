@@ -48,15 +48,26 @@ async def load_instructions(run: RunState) -> dict[str, str]:
     return run.instructions
 
 
+async def has_small_window(run: RunState) -> bool:
+    """Whether the window is known to be within the `small_window` setting."""
+    # Asking a hosted service would delay every first request, and their windows are large.
+    is_hosted = (run.model.base_url or "").startswith("https://") and not run.core.context_window
+    if is_hosted or not run.core.small_window:
+        return False
+    window = await run.services.models.window(run.model)
+    return window is not None and window <= run.core.small_window
+
+
 async def update_prefix(run: RunState) -> None:
     """Bring `run.prefix` up to date. It stays the same object while nothing changes, for adapters to cache by."""
     await update_tools(run)
     services, sections = run.services, await load_instructions(run)
-    made_from = sections, list(run.tools.values())
+    short = any(each.item.short_form for each in run.tools.values()) and await has_small_window(run)
+    made_from = sections, list(run.tools.values()), short
     if made_from == run.prefix.made_from:
         return
     if made_from != services.last_prefix.made_from:
-        specs = run.redactor.entry(Briefed({}, [spec_of(*each) for each in run.tools.values()]))[0].tools
+        specs = run.redactor.entry(Briefed({}, [spec_of(*each, short=short) for each in run.tools.values()]))[0].tools
         system = "\n\n".join(sections.values())
         services.last_prefix = Prefix(
             sections, specs, system, prefix_tokens(system, specs, services.count_tokens), made_from

@@ -65,9 +65,16 @@ def without(names: list[str], tools: list[Contribution]) -> list[Contribution]:
     return [each for each in tools if not (each.owner and each.item.name in names)]
 
 
-def spec_of(owner: str, tool: Tool) -> ToolSpec:
-    """A tool as the model is told of it."""
+def spec_of(owner: str, tool: Tool, *, short: bool = False) -> ToolSpec:
+    """A tool as the model is told of it; with `short`, in its short form if it has one."""
     try:
+        if short and tool.short_form:
+            description, names = tool.short_form
+            shown = {name: tool.parameters["properties"][name] for name in (each.rstrip("?") for each in names)}
+            required = [name for name in names if name in shown]
+            return ToolSpec(
+                tool.name, description, tool.parameters | {"properties": shown, "required": required}, owner
+            )
         return ToolSpec(tool.name, tool.description, tool.parameters, owner)
     except TypeError as error:  # Pydantic's errors about types that have no schema.
         raise UsageError(f"Tool {tool.name!r} has no JSON schema: {explain(error).splitlines()[0]}") from error

@@ -52,6 +52,8 @@ class Asker:
     def __init__(self, ask: Ask | None, *, yes: bool = False, yes_to_all: bool = False) -> None:
         self._ask = ask
         self._approved_kinds = ("ask", "confirm") if yes_to_all else ("ask",) if yes else ()
+        self.approves_unasked = yes or yes_to_all
+        """Whether ordinary calls run without a question. Any approver can tell plugins so, by this attribute."""
         self._one_at_a_time = asyncio.Lock()
 
     async def __call__(self, request: Pending) -> Decision | None:
