@@ -34,11 +34,23 @@ def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+def without_invented_root(given: str, workspace: str) -> str | None:
+    """What a path such as /repo/src names in the workspace, if this machine has no /repo and so it can be no other."""
+    names = [name for name in given.split("/") if name]
+    if not given.startswith("/") or "\0" in given or not names or os.path.lexists("/" + names[0]):
+        return None
+    return next((ending for ending in _endings(names) if _exists(ending, workspace)), None)
+
+
+def _endings(names: list[str]) -> list[str]:
+    """An invented folder is most often put before a path that is right. The longest ending comes first."""
+    return ["/".join(names[start:]) for start in range(max(0, len(names) - 50), len(names))]
+
+
 def hint(path: str, workspace: str, *, may_be_new: bool = False) -> str:
     """What to try in place of an absolute path that is missing or outside. It looks only at names in the workspace."""
     names = names_below(path, workspace if inside(path, workspace) else os.sep)
-    # An invented folder is most often put before a path that is right.
-    endings = ["/".join(names[start:]) for start in range(len(names))]
+    endings = _endings(names)
     meant = [ending for ending in endings if _exists(ending, workspace)][:1]
     if not meant and may_be_new:
         meant = [ending for ending in endings if _exists(os.path.dirname(ending), workspace)][:1]

@@ -1,6 +1,7 @@
 """The tools as the model sees them. The work is in modules that are imported on first use, to start quickly."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Annotated, Any, NotRequired
@@ -10,7 +11,7 @@ from typing_extensions import TypedDict
 
 from harness_core import Action, Call, FunctionTool, Run, Tool, ToolResult, Toolset, in_thread, tool
 from harness_plugin_files import spellings
-from harness_plugin_files.locating import as_stored
+from harness_plugin_files.locating import as_stored, without_invented_root
 from harness_plugin_files.rules import Rules
 from harness_plugin_files.settings import Settings
 
@@ -36,7 +37,14 @@ Edits = list[Annotated[Edit, WithJsonSchema(_PAIR)]]
 
 def _describe_read(call: Call) -> Action:
     rules = Rules.of(call.run)
-    return rules.action("read", as_stored(call.parsed["path"], rules.workspace))
+    given = call.parsed["path"]
+    return rules.action("read", without_invented_root(given, rules.workspace) or as_stored(given, rules.workspace))
+
+
+def _with_real_path(call: Call, text: str) -> str:
+    """A result, which says so if the path that was read is not the one that was given."""
+    meant = without_invented_root(call.parsed["path"], str(call.run.workspace))
+    return f"{text}\n[The path was taken as {meant!r}, in the workspace.]" if meant else text
 
 
 async def _describe_change(call: Call) -> Action:
@@ -83,13 +91,15 @@ def _respelt(respell: Callable[[dict[str, Any]], None], **options: Any) -> Calla
     describe=_describe_read,
     aliases=("read", "view", "view_file", "open_file", "cat"),
     argument_aliases=spellings.READ,
+    short_form=("Read a file, to see what it says.", ("path", "offset?")),
 )
 async def read_file(call: Call, path: str, offset: Count = None, limit: Count = None, column: Count = None) -> object:
     """Read a file: text, PDF, notebook or image. offset: first line; limit: lines. Line numbers are not in the file."""
     from harness_plugin_files import reading
 
     room = await _page_size(call.run)
-    return await in_thread(lambda: reading.read(call.action.paths[0], room, offset or 1, limit, column or 1, call.run))
+    page = await in_thread(lambda: reading.read(call.action.paths[0], room, offset or 1, limit, column or 1, call.run))
+    return replace(page, content=_with_real_path(call, page.content)) if isinstance(page.content, str) else page
 
 
 @tool(effect="write", describe=_describe_change, aliases=("write", "create_file"), argument_aliases=spellings.WRITE)
@@ -104,6 +114,7 @@ async def write_file(call: Call, path: str, content: str) -> ToolResult:
     describe=_describe_change,
     aliases=("edit", "multiedit", "multi_edit", "replace", "str_replace", "search_replace"),
     argument_aliases=spellings.EDIT,
+    short_form=("Change a file: replace the text `old`, which is in it now, with `new`.", ("path", "old", "new")),
 )
 async def edit_file(
     call: Call,
@@ -150,13 +161,14 @@ async def apply_patch(call: Call, input: str) -> ToolResult:
     describe=_describe_read,
     aliases=("ls", "glob", "list", "list_dir", "list_directory", "find_files"),
     argument_aliases=spellings.LIST,
+    short_form=("List the files in a folder.", ("path?",)),
 )
 async def list_files(call: Call, path: Path = ".", glob: str | None = None, offset: Count = None) -> object:
     """List a folder, or with a glob (*.py), matching files at any depth that git does not ignore."""
     from harness_plugin_files import finding
 
     room = await _page_size(call.run)
-    return await in_thread(lambda: finding.listing(call, glob, offset or 0, room))
+    return _with_real_path(call, await in_thread(lambda: finding.listing(call, glob, offset or 0, room)))
 
 
 @_respelt(
@@ -165,6 +177,7 @@ async def list_files(call: Call, path: Path = ".", glob: str | None = None, offs
     describe=_describe_read,
     aliases=("grep", "rg", "grep_files", "grep_search", "search_file_content"),
     argument_aliases=spellings.SEARCH,
+    short_form=("Find which files contain some text.", ("pattern",)),
 )
 async def search_files(
     call: Call,
@@ -182,7 +195,7 @@ async def search_files(
 
     flags = bool(ignore_case), bool(literal), bool(files_only)
     query = searching.Query(pattern, glob, min(context or 0, 1000), *flags, offset or 0)
-    return await searching.search(call, query, await _page_size(call.run))
+    return _with_real_path(call, await searching.search(call, query, await _page_size(call.run)))
 
 
 @tool(

@@ -27,13 +27,21 @@ async def harness(make_harness):
         ("delete_file", {"path": "src/apq.py"}, "'src/app.py'"),
         ("write_file", {"path": "/home/user/src/new.py", "content": ""}, "'src/new.py'"),
         ("list_files", {"path": "/path/to/folder"}, "'.', and it holds: src/"),
-        ("search_files", {"path": "/repo/src", "pattern": "a"}, "'src'"),
+        ("search_files", {"path": "/tmp/repo/src", "pattern": "a"}, "'src'"),
     ],
 )
 async def test_a_wrong_path_gets_the_one_that_is_meant(harness, workspace, tool, arguments, meant):
     plant(workspace, {"src/app.py": "a"})
     result = await use(harness, tool, **arguments)
     assert result.status != "ok" and meant in result.text and "work around" not in result.text
+
+
+async def test_a_root_that_this_machine_lacks_stands_for_the_workspace_in_a_read(harness, workspace):
+    plant(workspace, {"src/app.py": "a", ".env": ""})
+    page = await use(harness, "read_file", path="/no-such-root/src/app.py")
+    assert page.text == "1\ta\n[The path was taken as 'src/app.py', in the workspace.]"
+    assert outcome(await use(harness, "read_file", path="/no-such-root/.env")) == "confirm"
+    assert outcome(await use(harness, "edit_file", path="/no-such-root/src/app.py", old="a", new="b")) == "denied"
 
 
 async def test_other_harnesses_spellings_work_and_the_log_has_ours(harness, workspace):

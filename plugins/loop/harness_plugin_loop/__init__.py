@@ -15,6 +15,7 @@ from harness_core import (
     Verdict,
     hookimpl,
 )
+from harness_plugin_loop.finish import FinishCheck
 from harness_plugin_loop.required_check import MissingCheck, NoteCheck
 from harness_plugin_loop.settings import CHECKING, SHELL, Settings
 
@@ -66,7 +67,9 @@ class NeedsShell(Middleware):
 
 @hookimpl
 def harness_loop_evaluators(settings: Settings) -> list[LoopEvaluator]:
-    evaluators: list[LoopEvaluator] = [] if settings.check else [MissingCheck()]
+    evaluators: list[LoopEvaluator] = (
+        [FinishCheck(settings)] if settings.check else [MissingCheck(), FinishCheck(settings)]
+    )
     return [*evaluators, UntilDone(settings)] if settings.chosen else evaluators
 
 
@@ -82,5 +85,5 @@ def harness_approval_policies(settings: Settings) -> list[ApprovalPolicy]:
 
 @hookimpl
 def harness_middleware(settings: Settings) -> list[Middleware]:
-    middleware: list[Middleware] = [NeedsShell()] if settings.until else []
+    middleware: list[Middleware] = [NeedsShell(), FinishCheck(settings)] if settings.until else [FinishCheck(settings)]
     return [*middleware, NoteCheck()] if settings.check else middleware

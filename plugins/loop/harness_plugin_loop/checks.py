@@ -7,7 +7,7 @@ from functools import partial
 from pydantic import BaseModel, Field
 
 from harness_core import CallFinished, HarnessError, Message, Prompt, Reply, Run, ToolCall, in_thread
-from harness_plugin_loop.history import last_of_kind, shortened, since_the_prompt
+from harness_plugin_loop.history import open_todos, shortened, since_the_prompt
 from harness_plugin_loop.settings import CHECKING, SHELL, Settings
 
 DECORATION = " \t*_`.!"
@@ -39,8 +39,7 @@ async def marker(settings: Settings, run: Run, answer: str) -> str | None:
 
 
 async def todos(settings: Settings, run: Run, answer: str) -> str | None:
-    items = last_of_kind(run, "todo.list").get("items", []) if settings.todos else []
-    if left := [f"- {item['text']}" for item in items if item["status"] != "done"]:
+    if settings.todos and (left := open_todos(run)):
         return "\n".join(["These todos are still open. Finish them, and update the list:", *left])
     return None
 

@@ -1,5 +1,6 @@
 """What the log says of the present task."""
 
+from itertools import takewhile
 from typing import Any
 
 from harness_core import Entry, Run
@@ -8,12 +9,18 @@ from harness_core import Entry, Run
 def since_the_prompt(run: Run) -> list[Entry]:
     """The prompt that began this turn, and all after it."""
     start = run.log.branch.turn
-    return [entry for entry in run.log.branch.entries if entry.id >= start]
+    return list(takewhile(lambda entry: entry.id >= start, reversed(run.log.branch.entries)))[::-1]
 
 
 def last_of_kind(run: Run, kind: str) -> dict[str, Any]:
     """Another plugin's state, as front ends know it: that plugin need not be installed."""
-    return next((entry.to_dict() for entry in reversed(run.log.branch.entries) if entry.kind == kind), {})
+    entries = run.log.branch.by_kind.get(kind)
+    return entries[-1].to_dict() if entries else {}
+
+
+def open_todos(run: Run) -> list[str]:
+    """The items of the todo list that are not done, each as a line."""
+    return [f"- {item['text']}" for item in last_of_kind(run, "todo.list").get("items", []) if item["status"] != "done"]
 
 
 def shortened(text: str, chars: int, gap: str = "[...]") -> str:

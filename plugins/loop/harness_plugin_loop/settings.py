@@ -26,6 +26,10 @@ class Settings(PluginSettings):
     check: Annotated[SkipJsonSchema[Callable[[str], object]] | None, NotRemembered] = Field(
         None, description="A function of the answer: True or None if it is done, else False or feedback."
     )
+    finish_check: bool | None = Field(
+        None,
+        description="Remind the model once of untested code and open todos. By default, where commands run unasked.",
+    )
     fresh_context: bool = Field(
         False, description="Start each iteration from the prompt and a progress note, not the whole conversation."
     )

@@ -98,7 +98,8 @@ async def _show(context: SlashContext) -> SlashReply:
 
 @hookimpl
 def harness_tools() -> list[Tool]:
-    return [tool(notes, describe=_describe, idempotent=True)]
+    other_names = {"content": "text", "new": "text", "query": "text", "old_string": "old", "new_string": "text"}
+    return [tool(notes, describe=_describe, idempotent=True, argument_aliases=other_names)]
 
 
 @hookimpl

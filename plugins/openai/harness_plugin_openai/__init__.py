@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from harness_core import (
     Discovered,
+    LoopEvaluator,
     Model,
     ModelAdapter,
     ModelSpec,
@@ -16,6 +17,7 @@ from harness_core import (
     lazy_exports,
 )
 from harness_plugin_openai.settings import Settings
+from harness_plugin_openai.unparsed import UnparsedCalls
 
 if TYPE_CHECKING:
     from harness_plugin_openai.chat import ChatModel
@@ -71,3 +73,8 @@ def harness_add_hookspecs() -> list[object]:
 @hookimpl
 def harness_model_adapters(settings: Settings, plugins: Plugins) -> list[ModelAdapter]:
     return [Adapter(settings, plugins)]
+
+
+@hookimpl
+def harness_loop_evaluators() -> list[LoopEvaluator]:
+    return [UnparsedCalls()]

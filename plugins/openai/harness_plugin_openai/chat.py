@@ -1,6 +1,9 @@
 """Chat Completions: the request."""
 
+import re
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
@@ -8,12 +11,24 @@ from urllib.parse import quote
 from openai import AsyncAzureOpenAI
 from pydantic_core import to_json
 
-from harness_core import Completion, Event, Image, Message, ModelRequest, Reasoning, Text, ToolCall, ToolSpec
+from harness_core import (
+    Completion,
+    Event,
+    Image,
+    Message,
+    ModelError,
+    ModelRequest,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolSpec,
+)
 from harness_core.wire import History, tool_alias
 from harness_plugin_openai.base import OpenAIModel, data_url
 from harness_plugin_openai.chat_reader import ChatReader
 from harness_plugin_openai.profile import Profile
 from harness_plugin_openai.responses import ResponsesModel
+from harness_plugin_openai.vendors import MISTRAL_TEMPLATE
 
 
 def _content(parts: list[Any]) -> str | list[dict[str, Any]]:
@@ -35,18 +50,28 @@ class ChatHistory(History):
         super().__init__(origin, profile.id_pattern, profile.id_length)
         self._profile, self._last_role = profile, ""
         self._attached: list[Text | Image] = []
+        self._last_user: tuple[int, list[Any]] = 0, []
+        """Where the last user message starts in `data`, and its parts."""
 
     def add(self, message: Message) -> None:
         if message.role == "user":
-            self._write({"role": "user", "content": _content(message.parts)})
+            self._write_user(message.parts)
         elif message.role == "tool":
             self._add_result(message)
         elif message.calls or message.text.strip():
             self._write(self._reply(message))
 
-    def _write(self, wire: dict[str, Any]) -> None:
-        if self._last_role == "tool" and wire["role"] == "user" and not self._profile.user_after_tool:
+    def _write_user(self, parts: list[Any]) -> None:
+        if self._last_role == "tool" and not self._profile.user_after_tool:
             self._write({"role": "assistant", "content": "OK."})
+        if self._last_role == "user" and not self._profile.user_after_user:
+            start, earlier = self._last_user
+            del self.data[start:]
+            parts = [*earlier, *parts]
+        self._last_user = len(self.data), parts
+        self._write({"role": "user", "content": _content(parts)})
+
+    def _write(self, wire: dict[str, Any]) -> None:
         self._last_role = wire["role"]
         self.data += b"," + to_json(wire)
 
@@ -58,7 +83,7 @@ class ChatHistory(History):
         if images := [part for part in message.parts if isinstance(part, Image)]:
             self._attached += [Text(f"From the result of tool call {call}, not from the user:"), *images]
         if self._attached and not self.open_calls:
-            self._write({"role": "user", "content": _content(self._attached)})
+            self._write_user(self._attached)
             self._attached = []
 
     def _reply(self, message: Message) -> dict[str, Any]:
@@ -91,6 +116,8 @@ class ChatModel(OpenAIModel[ChatHistory]):
     """A model that speaks Chat Completions, through a client of your own: `ChatModel(name, AsyncOpenAI(...))`."""
 
     protocol = "chat"
+    _strict_twin: "ChatModel | None" = None
+    """The same model with turns that alternate, once its server has asked for that."""
 
     def new_history(self) -> ChatHistory:
         return ChatHistory(self.origin, self.profile)
@@ -115,7 +142,30 @@ class ChatModel(OpenAIModel[ChatHistory]):
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event | Completion, None]:
         if self.profile.search == "responses" and self.searches(request):
             return self._searcher.stream(request)
-        return self.exchange(request, self._path, self._encode, ChatReader(self.origin, self.profile))
+        if self._strict_twin:
+            return self._strict_twin.stream(request)
+        events = self.exchange(request, self._path, self._encode, ChatReader(self.origin, self.profile))
+        # A served model can have any name, so only the server's refusal shows that its template is a strict one.
+        may_be_strict = self.profile.self_hosted and self.profile.user_after_user
+        return self._or_alternating(request, events) if may_be_strict else events
+
+    async def _or_alternating(
+        self, request: ModelRequest, events: AsyncGenerator[Event | Completion, None]
+    ) -> AsyncGenerator[Event | Completion, None]:
+        async with aclosing(events):
+            try:
+                async for event in events:
+                    yield event
+                return
+            except ModelError as error:
+                if not re.search(r"roles must alternate|role 'user' after role 'tool'", str(error)):
+                    raise
+        profile = replace(self.profile, **MISTRAL_TEMPLATE)
+        self._strict_twin = ChatModel(self.name, self.endpoint, profile, idle_timeout=self.idle_timeout)
+        self._strict_twin.key_variable = self.key_variable
+        async with aclosing(self._strict_twin.stream(request)) as again:
+            async for event in again:
+                yield event
 
     def _encode(self, request: ModelRequest, history: ChatHistory) -> bytes:
         profile = self.profile

@@ -50,6 +50,9 @@ class ChatReader(Reader):
         self._held: str | None = ""
         """Content that may be part of a tag around reasoning. None once the answer itself has begun."""
         self._closing_tag = ""
+        self._undecided: list[str] | None = [] if profile.opens_think else None
+        """Content that is reasoning if `</think>` follows it, and otherwise the answer."""
+        self._self_hosted = profile.self_hosted
         self._calls: list[Draft] = []
         self._by_index: dict[int | None, Draft] = {}
         self._usage: dict[str, Any] = {}
@@ -88,6 +91,8 @@ class ChatReader(Reader):
             self._usage = usage
 
     def _end(self, reason: str) -> None:
+        if self._undecided:
+            self._decide("")
         if self._held and self._held.strip():
             held, self._held = self._held, None
             (self._think if self._closing_tag else self._say)(held)
@@ -146,7 +151,19 @@ class ChatReader(Reader):
             self._thought.append(piece)
             self.deltas.append(ReasoningDelta(piece))
 
+    def _decide(self, opening: str) -> None:
+        text, self._undecided = "".join(self._undecided or ()), None
+        self._say(text if text.lstrip().startswith("<think>") else opening + text)
+
     def _say(self, piece: str) -> None:
+        if self._undecided is not None:
+            self._undecided.append(piece)
+            self.progress = self.progress or bool(piece)
+            if self._thought or (len(self._undecided) < 9 and "".join(self._undecided).lstrip().startswith("<think>")):
+                self._decide("")  # The server has parsed the reasoning, or the model has opened it.
+            elif "</think>" in "".join(self._undecided[-9:]):
+                self._decide("<think>")
+            return
         if self._held is not None:
             self.progress = self.progress or bool(piece)
             piece = self._after_reasoning(self._held + piece)
@@ -194,8 +211,16 @@ class ChatReader(Reader):
         if extra := piece.get("extra_content"):
             call.signed["extra_content"] = extra
 
+    def _split_at_a_lone_closing_tag(self) -> None:
+        """For a model that was not known to be `opens_think`. A tag in quoted code or within a line is only text."""
+        before, closed, after = "".join(self._text).partition("</think>\n")
+        if closed and "<think>" not in before and before.count("`") % 2 == 0:
+            self._thought, self._text = [before], [after.lstrip("\n")]
+
     def parts(self) -> list[Part]:
         parts: list[Part] = []
+        if self._self_hosted and not self._thought:
+            self._split_at_a_lone_closing_tag()
         if self._thought or self._details:
             kept = {"reasoning_details": self._details, "field": self._field}
             parts.append(Reasoning("".join(self._thought), self.sealed({k: v for k, v in kept.items() if v})))

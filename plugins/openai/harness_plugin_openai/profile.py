@@ -60,6 +60,10 @@ class Profile:
     inline_schemas: bool = False
     """Whether tool schemas must have no `$ref`, and a type on every node."""
     user_after_tool: bool = True
+    user_after_user: bool = True
+    """Whether a user message may follow another. If not, as in some chat templates, the two are joined."""
+    opens_think: bool = False
+    """Whether the chat template writes `<think>` itself, so that a reply has only the closing tag."""
     max_request_bytes: int = 20_000_000
     errors: dict[Failure, str] = field(default_factory=dict)
     """Patterns to search for in an error's JSON, which is written without spaces."""

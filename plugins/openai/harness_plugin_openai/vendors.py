@@ -18,13 +18,19 @@ GLM_ENABLED = {"thinking": {"type": "enabled", "clear_thinking": False}}
 # Chat templates disagree on the switch's name, and ignore the one that they do not know.
 TEMPLATE_ON = {"chat_template_kwargs": {"enable_thinking": True, "thinking": True}}
 TEMPLATE_OFF = {"chat_template_kwargs": {"enable_thinking": False, "thinking": False}}
-MISTRAL_TEMPLATE: dict[str, Any] = {"id_pattern": "[A-Za-z0-9]{9}", "id_length": 9, "user_after_tool": False}
+ALTERNATING: dict[str, Any] = {"user_after_tool": False, "user_after_user": False}
+MISTRAL_TEMPLATE: dict[str, Any] = {"id_pattern": "[A-Za-z0-9]{9}", "id_length": 9, **ALTERNATING}
 
 COMPATIBLE = Profile(
     "compatible",
     self_hosted=True,
     thinking=BY_EFFORT,
-    variants={"(mi[sx]|mini|magi|dev|code)s?tral": MISTRAL_TEMPLATE, "qwen|glm|minimax": {"inline_schemas": True}},
+    variants={
+        "(mi[sx]|mini|magi|dev|code)s?tral": MISTRAL_TEMPLATE,
+        "gemma": ALTERNATING,
+        "qwen|glm|minimax": {"inline_schemas": True},
+        r"deepseek-r1|r1-distill|qwq|-thinking": {"opens_think": True},
+    },
 )
 BY_TEMPLATE = replace(COMPATIBLE, thinking={"off": TEMPLATE_OFF, "on": TEMPLATE_ON, "effort": TEMPLATE_ON | EFFORT})
 

@@ -1,10 +1,8 @@
-"""A project's AGENTS.md, as instructions."""
+"""What the model is told of the project: its AGENTS.md, and a first look around."""
 
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
-
-from pydantic import Field
 
 from harness_core import (
     Alert,
@@ -13,27 +11,25 @@ from harness_core import (
     ContextProvider,
     Middleware,
     Pause,
-    PluginSettings,
     Run,
     ToolResult,
+    Toolset,
     hookimpl,
 )
+from harness_plugin_project.core_tools import CoreToolsOnly
 from harness_plugin_project.files import Reader
+from harness_plugin_project.orientation import SHARED_FOR, Orientation
+from harness_plugin_project.settings import Settings
 from harness_plugin_project.subfolders import FolderInstructions, Subfolders
 
 __all__ = ["FolderInstructions", "Plugin", "Settings"]
 
 HEADING = "The project's instructions follow. A nearer folder's override a farther one's, and the user's override all."
-SHARED_FOR = 1.0
-"""Seconds for which simultaneous runs share one reading."""
-
-
-class Settings(PluginSettings):
-    files: list[str] = Field(["AGENTS.md", "CLAUDE.md"], description="In each folder, the first of these is read.")
-    max_chars: int = Field(32_000, gt=0, description="The most from the root down, and again from subfolders.")
 
 
 class Plugin(ContextProvider, Middleware):
+    """Gives the instruction files from the root down as system text, and a subfolder's when a call first goes there."""
+
     def __init__(self, settings: Settings, config: Config) -> None:
         self._settings, self._workspace = settings, config.workspace
         self._read_at = -SHARED_FOR
@@ -43,7 +39,11 @@ class Plugin(ContextProvider, Middleware):
 
     @hookimpl
     def harness_context_providers(self) -> list[ContextProvider]:
-        return [self]
+        return [Orientation(), self] if self._settings.orient else [self]
+
+    @hookimpl
+    def harness_tools(self) -> list[Toolset]:
+        return [CoreToolsOnly(self._settings)]
 
     @hookimpl
     def harness_middleware(self) -> list[Middleware]:

@@ -115,6 +115,7 @@ class RunShell(Tool):
     name = "run_shell"
     approval = True
     timeout = math.inf  # It keeps its own time, so that a command that is too slow still has its output.
+    short_form = "Run a shell command or a program, and get its output.", ("command",)
     aliases = spellings.NAMES
     argument_aliases = spellings.ARGUMENTS
 
@@ -215,7 +216,9 @@ class Probe(ContextProvider):
         self._shell = shell
 
     async def instructions(self, run: Run) -> str:
-        return f"Workspace: {run.workspace}\nShell: {self._shell.system}\nFor temporary files: ${VARIABLE}"
+        # A small model that is shown the workspace's path makes up others like it, instead of using relative ones.
+        place = "" if await run.has_small_window() else f"Workspace: {run.workspace}\n"
+        return f"{place}Shell: {self._shell.system}\nFor temporary files: ${VARIABLE}"
 
     async def notices(self, run: Run) -> dict[str, str]:
         notices = self._shell.runner.ended_jobs(run)

@@ -1,6 +1,7 @@
 """A todo list for the agent."""
 
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, Literal, get_args
 
 from harness_core import (
@@ -27,6 +28,8 @@ MAX_ITEMS, MAX_CHARS = 100, 500
 
 @dataclass
 class Item:
+    """One thing to do."""
+
     text: str
     status: Status = "pending"
 
@@ -54,11 +57,27 @@ def _item(number: int, given: object) -> Item:
     return Item(" ".join(text.split()), status)
 
 
+def _with_text(item: dict[str, Any]) -> dict[str, Any]:
+    """Other todo tools have other names for an item's text."""
+    other = next((name for name in ("text", "content", "step", "description", "title") if name in item), "text")
+    return {"text" if name == other else name: value for name, value in item.items()}
+
+
 class Todo(Tool):
+    """The model's tool, which replaces the whole list."""
+
     name = "todo"
     description = "Track work of several steps. Send the whole list each time."
     effect = "session"
     idempotent = True
+    aliases = ("todowrite", "todo_write", "write_todos", "update_plan")
+    argument_aliases = MappingProxyType({"todos": "items", "plan": "items", "explanation": None})
+
+    def normalize(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        arguments = super().normalize(name, arguments)
+        if isinstance(items := arguments.get("items"), list):
+            arguments["items"] = [_with_text(item) if isinstance(item, dict) else item for item in items]
+        return arguments
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -81,6 +100,8 @@ class Todo(Tool):
 
 
 class PresentList(ContextProvider):
+    """Keeps the list in the model's view, also after a compaction."""
+
     async def notices(self, run: Run) -> str | None:
         todos = run.last(TodoList)
         return f"Your todos:\n{todos.summary()}" if todos else None

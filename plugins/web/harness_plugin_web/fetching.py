@@ -42,7 +42,7 @@ class Fetcher:
         # Later pages come from the same text as the first, or they might not join up.
         kept: dict[str, Fetched] = call.run.state.setdefault(Fetcher, {})
         fetched, key = kept.pop(str(request), None), str(request)
-        if not (fetched and request.start):
+        if not (fetched and request.offset):
             destinations = Destinations(call)
             exchange = Exchange(self._guard, self._settings.max_bytes, destinations.check_redirect)
             try:
@@ -55,7 +55,7 @@ class Fetcher:
         kept[key] = fetched
         if len(kept) > KEPT_TEXTS:
             del kept[next(iter(kept))]
-        room = call.run.harness.config.core.max_result_chars - len(fetched.url) - len(fetched.note) - 300
+        room = await call.run.result_limit() - len(fetched.url) - len(fetched.note) - 300
         return _page(request, fetched, max(200, min(self._settings.page_chars, room)))
 
     async def _limited(self, what: str, work: Awaitable[T]) -> T:
@@ -105,9 +105,9 @@ def _is_page(answer: Download) -> bool:
 
 
 def _page(request: Request, fetched: Fetched, size: int) -> ToolResult:
-    text, start = fetched.text, request.start
+    text, start = fetched.text, request.offset
     if start and start >= len(text):
-        raise ToolError(f"`start` is past the end: the text has {len(text):,} characters.")
+        raise ToolError(f"`offset` is past the end: the text has {len(text):,} characters.")
     # Any other request cannot be repeated for the rest, so the kernel stores a long answer whole.
     end = start + size if request.only_reads else len(text)
     if end < len(text):  # At a line's end, or else a word's, so that no link is cut in two.
@@ -115,7 +115,7 @@ def _page(request: Request, fetched: Fetched, size: int) -> ToolResult:
     shown = text[start:end]
     lines = [f"HTTP {fetched.status} {fetched.url}", as_data(shown) if shown else "There is no text.", fetched.note]
     if end < len(text):
-        lines.append(f"Characters {start:,} to {end:,} of {len(text):,}. For more, call again with start={end}.")
+        lines.append(f"Characters {start:,} to {end:,} of {len(text):,}. For more, call again with offset={end}.")
     sent = str(request).replace("://", " ", 1)  # A link to a page above this one is no echo.
     links = not_echoed(urls_in(shown), sent)
     details = {"url": fetched.url, "status": fetched.status, LINKS: links}

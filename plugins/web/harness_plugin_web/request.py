@@ -5,7 +5,7 @@ import re
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from harness_core import ToolError, explain
 
@@ -16,7 +16,7 @@ OUR_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "upg
 class Request(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
     url: str
-    start: int = Field(0, ge=0)
+    offset: int = Field(0, ge=0, validation_alias=AliasChoices("offset", "start"))
     method: str = "GET"
     headers: dict[str, str] = {}
     body: str = ""
@@ -28,8 +28,8 @@ class Request(BaseModel):
             request = cls.model_validate({name: value for name, value in arguments.items() if value is not None})
         except ValidationError as error:
             raise ToolError(f"Invalid arguments. {explain(error)}") from error
-        if request.start and not request.only_reads:
-            raise ToolError("`start` would send the request again, so it works only for a GET.")
+        if request.offset and not request.only_reads:
+            raise ToolError("`offset` would send the request again, so it works only for a GET.")
         return request
 
     @field_validator("url")

@@ -4,6 +4,7 @@ import asyncio
 import math
 from functools import cached_property
 from importlib import import_module
+from types import MappingProxyType
 from typing import Any
 
 from harness_core import Action, Call, Tool, ToolError, ToolResult, in_thread
@@ -17,6 +18,7 @@ STRING = {"type": "string"}
 
 class WebSearch(Tool):
     name = "web_search"
+    aliases = ("websearch",)
     description = "Search the web."
     effect = "read"
 
@@ -50,7 +52,9 @@ class WebSearch(Tool):
 
 class FetchUrl(Tool):
     name = "fetch_url"
-    description = "Read a page or PDF as Markdown, or make an HTTP request. `start` continues a long text."
+    description = "Read a page or PDF as Markdown, or make an HTTP request. `offset` continues a long text."
+    aliases = ("webfetch", "web_fetch")
+    argument_aliases = MappingProxyType({"start": "offset", "prompt": None})
     approval = True
     timeout = math.inf  # Each stage has a limit of its own.
 
@@ -61,7 +65,7 @@ class FetchUrl(Tool):
     def parameters(self) -> dict[str, Any]:
         properties = {
             "url": STRING,
-            "start": {"type": "integer"},
+            "offset": {"type": "integer"},
             "method": STRING,
             "headers": {"type": "object", "additionalProperties": STRING},
             "body": STRING,

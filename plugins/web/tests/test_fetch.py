@@ -43,8 +43,8 @@ async def test_real_pages_come_back_as_markdown_a_page_at_a_time(harness, site):
     url = f"{site.url}/library/json.html"
 
     def more(request):
-        found = re.search(r"start=(\d+)\.$", request.messages[-1].text)
-        return call("fetch_url", url=url, start=int(found[1])) if found else "Done."
+        found = re.search(r"offset=(\d+)\.$", request.messages[-1].text)
+        return call("fetch_url", url=url, offset=int(found[1])) if found else "Done."
 
     harness.agent.model.replies.extend([call("fetch_url", url=url), more, more])
     assert (await harness.run(f"Read {url}.", session="s")).stop == "done"

@@ -1,0 +1,36 @@
+"""In a small window, leaves out the tools that work on files can do without. Each costs room on every request."""
+
+from collections.abc import Collection, Sequence
+
+from harness_core import CallFinished, Compacted, Run, Tool, Toolset
+from harness_plugin_project.settings import Settings
+
+
+class CoreToolsOnly(Toolset):
+    """Offers no tool of its own, and hides the optional ones."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    async def tools(self, run: Run) -> Sequence[Tool]:
+        """None."""
+        return ()
+
+    async def hides(self, run: Run) -> Collection[str]:
+        """The optional tools if the window is small, but for those that the session has come to need."""
+        if CoreToolsOnly not in run.state:
+            run.state[CoreToolsOnly] = await self._optional(run)
+        hidden: set[str] = run.state[CoreToolsOnly]
+        if hidden and run.last(Compacted):
+            hidden.discard("recall")  # Compaction tells the model to use it.
+        return hidden
+
+    async def _optional(self, run: Run) -> set[str]:
+        if run.agent.only_tools is not None or not await run.has_small_window():
+            return set()
+        modes = run.harness.plugins.get("modes")
+        starts_in = getattr(modes and modes.settings, "mode", "execute")
+        uses_modes = starts_in != "execute" or run.log.branch.by_kind.get("modes.changed")
+        needed = {"set_mode", "ask_user"} if uses_modes else set()
+        used = {result.tool for result in run.entries(CallFinished) if result.status == "ok"}
+        return set(self._settings.optional_tools) - needed - used

@@ -1,0 +1,76 @@
+"""Tells the model where it is and how to work there, which saves it the first steps of looking around."""
+
+import os
+import shutil
+import time
+from datetime import date
+
+from harness_core import ContextProvider, Run, in_thread
+from harness_plugin_files.locating import top_of
+from harness_plugin_files.programs import listed_by, output_of
+
+WORKING_WELL = (
+    "Paths are relative to the workspace. Read a file before you edit it. Make independent calls together. "
+    "Keep to the style of the code, and run or test what you change."
+)
+IN_SHORT = "Use the tools to read, change and run the user's files. Paths are relative to the workspace."
+TOOLCHAINS = "python3 python uv node npm pnpm bun go cargo java dotnet ruby php gcc make git"
+CHANGES_SHOWN = 10
+SHARED_FOR = 1.0
+"""Seconds for which simultaneous runs share one look."""
+
+
+class Orientation(ContextProvider):
+    """Advice goes in the system text. What differs from one day or project to the next goes in a notice."""
+
+    def __init__(self) -> None:
+        self._looked_at, self._text = -SHARED_FOR, ""
+
+    async def instructions(self, run: Run) -> str | None:
+        """A few lines on working well, for an agent that has files to work on."""
+        if "read_file" not in run.tools:
+            return None
+        return IN_SHORT if await run.has_small_window() else WORKING_WELL
+
+    async def notices(self, run: Run) -> dict[str, str] | None:
+        """It is told once, and again only on another day or when compaction has removed it."""
+        today = f"Today is {date.today()}."
+        if "read_file" not in run.tools or run.log.branch.topics.get("project:/", "").startswith(today):
+            return None
+        if len(run.harness.running) <= 1 or time.monotonic() - self._looked_at > SHARED_FOR:
+            workspace, with_programs = str(run.workspace), _runs_commands_here(run) and not await run.has_small_window()
+            self._text = await in_thread(lambda: _look_around(workspace, with_programs=with_programs))
+            self._looked_at = time.monotonic()
+        return {"/": f"{today}\n{self._text}"}  # The other topics are subfolders, and none has this name.
+
+
+def _runs_commands_here(run: Run) -> bool:
+    """A container has other programs than this machine."""
+    shell = run.harness.plugins.get("shell")
+    return bool(shell) and getattr(shell and shell.settings, "backend", None) in (None, "", "host", "bubblewrap")
+
+
+def _look_around(workspace: str, *, with_programs: bool) -> str:
+    programs = ", ".join(filter(shutil.which, TOOLCHAINS.split())) if with_programs else ""
+    lines = [programs and f"Programs: {programs}", _git_state(workspace), f"Files: {top_of(workspace) or 'none'}"]
+    return "\n".join(filter(None, lines))
+
+
+def _git_state(workspace: str) -> str:
+    folder = workspace
+    while not os.path.lexists(os.path.join(folder, ".git")):
+        if folder == (folder := os.path.dirname(folder)):
+            return ""
+    # To compare files, git runs the filters that the repository configures, and nobody has approved those.
+    filters = listed_by(["git", "config", "-z", "--name-only", "--get-regexp", r"^filter\."], workspace, workspace)
+    if filters is None or any("=" in name for name in filters):
+        return ""
+    switched_off = [word for name in ("core.fsmonitor", *filters) for word in ("-c", f"{name}=")]
+    status = ["status", "--short", "--branch", "--no-ahead-behind", "--ignore-submodules=all", "--no-renames", "."]
+    output = output_of(["git", *switched_off, "-c", "color.status=never", *status], workspace, workspace)
+    if not output:
+        return ""
+    branch, *changes = (line.strip() for line in output.splitlines())
+    more = f" and {len(changes) - CHANGES_SHOWN} more" if len(changes) > CHANGES_SHOWN else ""
+    uncommitted = f"Uncommitted: {', '.join(changes[:CHANGES_SHOWN])}{more}" if changes else "Nothing is uncommitted."
+    return f"Git branch: {branch.removeprefix('## ').partition('...')[0]}. {uncommitted}"

@@ -1,0 +1,61 @@
+"""The first look around, and the tools of a small window."""
+
+from datetime import date
+
+import pytest
+from files_calls import commit_all, git, plant
+
+from harness_core.testing import call
+
+
+def notices(request):
+    return [message.text for message in request.messages if message.topic]
+
+
+async def test_the_model_is_told_once_where_it_is(make_harness, workspace):
+    plant(workspace, {".gitignore": "out/", "src/a.py": "1", "out/b": ""})
+    commit_all(workspace)
+    plant(workspace, {"src/a.py": "2"})
+    write = call("write_file", path="new", content="")
+    async with make_harness(write, "Done.", "Yes.", only=["project", "files", "shell"]) as harness:
+        await harness.run("Go.", session="s")
+        await harness.run("Sure?", session="s")
+    first, _, last = harness.agent.model.requests
+    (notice,) = notices(last)
+    for fact in str(date.today()), "Git branch: main", "M src/a.py", "Files: .gitignore, src/\n", "git":
+        assert fact in notice
+    assert first.system == last.system and "relative to the workspace" in first.system
+
+
+async def test_the_look_runs_nothing_that_the_repository_configures(make_harness, workspace):
+    plant(workspace, {".gitattributes": "* filter=mine", "a": "1"})
+    commit_all(workspace)
+    for name in "filter.mine.clean", "core.fsmonitor":
+        git(workspace, "config", name, f"touch {workspace}/ran; cat")
+    git(workspace, "config", "filter.mine.required", "true")
+    plant(workspace, {"a": "2"})
+    async with make_harness("Done.", only=["project", "files"]) as harness:
+        await harness.run("Go.")
+    assert "M a" in notices(harness.agent.model.requests[0])[0] and not (workspace / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("window", "settings", "optional"),
+    [
+        (8192, {}, set()),
+        (8192, {"modes": {"mode": "plan"}}, {"set_mode"}),
+        (8192, {"small_window": 0}, {"set_mode", "todo"}),
+        (64_000, {}, {"set_mode", "todo"}),
+    ],
+)
+async def test_a_small_window_gets_the_core_tools_and_the_programs_own(make_harness, window, settings, optional):
+    def mine() -> None:
+        """The program's own."""
+
+    only = ["project", "files", "todo", "modes"]
+    async with make_harness("Done.", only=only, tools=[mine], context_window=window, settings=settings) as harness:
+        await harness.run("Go.")
+    names = {tool.name for tool in harness.agent.model.requests[0].tools}
+    assert names >= {"mine", "read_file", "edit_file"} and names & {"set_mode", "todo"} == optional
+    search = next(tool for tool in harness.agent.model.requests[0].tools if tool.name == "search_files")
+    assert ("context" in search.parameters["properties"]) == ("todo" in optional)
