@@ -18,7 +18,7 @@ from harness_core import (
 )
 from harness_plugin_project.core_tools import CoreToolsOnly
 from harness_plugin_project.files import Reader
-from harness_plugin_project.orientation import SHARED_FOR, Orientation
+from harness_plugin_project.orientation import SHARED_FOR, Orientation, TaskLast
 from harness_plugin_project.settings import Settings
 from harness_plugin_project.subfolders import FolderInstructions, Subfolders
 
@@ -47,7 +47,7 @@ class Plugin(ContextProvider, Middleware):
 
     @hookimpl
     def harness_middleware(self) -> list[Middleware]:
-        return [self]
+        return [self, TaskLast()]
 
     def _reader(self, run: Run) -> Reader:
         def warn(text: str) -> None:

@@ -3,9 +3,11 @@
 import os
 import shutil
 import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from datetime import date
 
-from harness_core import ContextProvider, Run, in_thread
+from harness_core import Completion, ContextProvider, Middleware, ModelRequest, Order, Run, in_thread
 from harness_plugin_files.locating import top_of
 from harness_plugin_files.programs import listed_by, output_of
 
@@ -15,6 +17,7 @@ WORKING_WELL = (
 )
 IN_SHORT = "Use the tools to read, change and run the user's files. Paths are relative to the workspace."
 TOOLCHAINS = "python3 python uv node npm pnpm bun go cargo java dotnet ruby php gcc make git"
+TOPIC = "project:/"
 CHANGES_SHOWN = 10
 SHARED_FOR = 1.0
 """Seconds for which simultaneous runs share one look."""
@@ -35,13 +38,34 @@ class Orientation(ContextProvider):
     async def notices(self, run: Run) -> dict[str, str] | None:
         """It is told once, and again only on another day or when compaction has removed it."""
         today = f"Today is {date.today()}."
-        if "read_file" not in run.tools or run.log.branch.topics.get("project:/", "").startswith(today):
+        if "read_file" not in run.tools or run.log.branch.topics.get(TOPIC, "").startswith(today):
             return None
         if len(run.harness.running) <= 1 or time.monotonic() - self._looked_at > SHARED_FOR:
             workspace, with_programs = str(run.workspace), _runs_commands_here(run) and not await run.has_small_window()
             self._text = await in_thread(lambda: _look_around(workspace, with_programs=with_programs))
             self._looked_at = time.monotonic()
         return {"/": f"{today}\n{self._text}"}  # The other topics are subfolders, and none has this name.
+
+
+class TaskLast(Middleware):
+    """A small model acts on whatever it read last, so it gets the look around before the prompt, and not after it."""
+
+    order = Order.RETRY + 1
+
+    async def model(
+        self, run: Run, request: ModelRequest, call_next: Callable[[ModelRequest], Awaitable[Completion]]
+    ) -> Completion:
+        """Every request is reordered alike, so each is still a prefix of the next."""
+        if TOPIC not in run.log.branch.topics or not await run.has_small_window():
+            return await call_next(request)
+        messages = list(request.messages)
+        for place in [place for place, message in enumerate(messages) if message.topic == TOPIC]:
+            start = place
+            while start and messages[start - 1].topic:  # Other notices of the same step.
+                start -= 1
+            if start and messages[start - 1].source == "user":
+                messages.insert(start - 1, messages.pop(place))
+        return await call_next(replace(request, messages=messages))
 
 
 def _runs_commands_here(run: Run) -> bool:

@@ -59,3 +59,10 @@ async def test_a_small_window_gets_the_core_tools_and_the_programs_own(make_harn
     assert names >= {"mine", "read_file", "edit_file"} and names & {"set_mode", "todo"} == optional
     search = next(tool for tool in harness.agent.model.requests[0].tools if tool.name == "search_files")
     assert ("context" in search.parameters["properties"]) == ("todo" in optional)
+
+
+async def test_a_small_model_reads_its_task_last(make_harness):
+    async with make_harness(call("list_files"), "Done.", only=["project", "files"], context_window=8192) as harness:
+        await harness.run("Go.")
+    first, second = harness.agent.model.requests
+    assert first.messages[0].topic and first.messages[1].text == "Go." and second.messages[:2] == first.messages[:]
