@@ -69,7 +69,7 @@ class CoreSettings(PluginSettings):
         None, gt=0, description="The model's window in tokens, if it cannot be found out."
     )
     small_window: int = Field(
-        16_384, ge=0, description="A window of up to this many tokens gets fewer and simpler tools. 0 is for none."
+        10_000, ge=0, description="A window of up to this many tokens gets fewer and simpler tools. 0 is for none."
     )
     compact_at: float = Field(0.75, gt=0, le=1, description="Compact when messages fill this share of their room.")
     compact_to: float = Field(0.2, gt=0, lt=1, description="The share that compaction aims at.")
