@@ -161,7 +161,7 @@ async def apply_patch(call: Call, input: str) -> ToolResult:
     describe=_describe_read,
     aliases=("ls", "glob", "list", "list_dir", "list_directory", "find_files"),
     argument_aliases=spellings.LIST,
-    short_form=("List the files in a folder.", ("path?",)),
+    short_form=("List the files in a folder. The present one is '.'.", ("path?",)),
 )
 async def list_files(call: Call, path: Path = ".", glob: str | None = None, offset: Count = None) -> object:
     """List a folder, or with a glob (*.py), matching files at any depth that git does not ignore."""
