@@ -1,46 +1,56 @@
 """Runs shell commands in a container, over the Docker API. It does nothing unless `shell.backend` is "docker"."""
 
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
 
-from harness_core import Config, Middleware, Plugins, hookimpl, in_thread
+from harness_core import Middleware, Plugins, hookimpl, in_thread
 from harness_plugin_docker.settings import Settings
-from harness_plugin_files.workspace.watch import Watch
+from harness_plugin_sandbox import Plan, Sandbox, sandbox_middleware
 from harness_plugin_shell import Backend, Launch, Process
+
+if TYPE_CHECKING:
+    from harness_plugin_sandbox.network.gateway import Gateway
 
 __all__ = ["Settings"]
 
 
-class Docker(Backend):
+class Docker(Sandbox):
+    """A new container for each command, and one for each session that holds its localhost."""
+
     name = "docker"
 
-    def __init__(self, settings: Settings, config: Config) -> None:
-        self._settings, self._config = settings, config
+    def __init__(self, settings: Settings, plugins: Plugins) -> None:
+        super().__init__(plugins)
+        self._settings = settings
 
-    async def open(self) -> str:
+    async def check(self) -> str:
         def connect() -> None:
-            from harness_plugin_docker.daemon import Daemon
+            from harness_plugin_docker.daemon import Daemon  # The SDK is slow to import.
 
-            self._daemon = Daemon(self._settings, str(self._config.workspace))
+            self._daemon = Daemon(self._settings, self.workspace, self.provisions)
 
         await in_thread(connect)
-        try:
-            return await self._daemon.check()
-        except BaseException:
-            await self.aclose()
-            raise
+        description = await self._daemon.check()
+        self.walls, self.git_access = self._daemon.walls, "mounted" if self._daemon.is_local else "read-only"
+        return description
 
-    async def start(self, launch: Launch) -> Process:
-        return await self._daemon.start(launch)
+    async def connect(self, session: str, gateway: "Gateway") -> Callable[[], Awaitable[None]]:
+        return await self._daemon.connect(session, gateway)
+
+    async def confine(self, launch: Launch, plan: Plan) -> Process:
+        return await self._daemon.start(launch, plan)
 
     async def aclose(self) -> None:
-        self._daemon.close()
+        await super().aclose()
+        if daemon := vars(self).pop("_daemon", None):
+            daemon.close()
 
 
 @hookimpl(optionalhook=True)
-def harness_shell_backends(settings: Any, config: Config) -> list[Backend]:
-    return [Docker(settings, config)]
+def harness_shell_backends(settings: Any, plugins: Plugins) -> list[Backend]:
+    return [Docker(settings, plugins)]
 
 
 @hookimpl
-def harness_middleware(config: Config, plugins: Plugins) -> list[Middleware]:
-    return [] if plugins.get("sandbox") else [Watch.of(config)]  # That plugin adds it for every sandbox.
+def harness_middleware(plugins: Plugins) -> list[Middleware]:
+    return [] if plugins.get("sandbox") else sandbox_middleware(plugins)  # That plugin adds it for every sandbox.

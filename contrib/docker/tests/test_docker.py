@@ -1,6 +1,8 @@
 import json
 import os
+import re
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -10,8 +12,10 @@ import docker
 import pytest
 from docker_ssh import ssh_relay
 from files_calls import outcome, plant, shell, use, yes
-from real_parts import serving, wait_until
+from real_parts import free_port, serving, wait_until
 from sandbox_checks import (
+    check_a_job_takes_input,
+    check_an_added_folder_is_guarded_like_the_workspace,
     check_builds_and_is_confined,
     check_cannot_change,
     check_cannot_read,
@@ -19,9 +23,20 @@ from sandbox_checks import (
     check_secrets_stay_hidden_whatever_a_command_rearranges,
     reaches_loopback,
 )
+from sandbox_git import (
+    DESTRUCTION,
+    WAYS_THAT_WALLS_STOP,
+    check_everyday_git_works,
+    check_history_is_kept,
+    check_no_program_runs_later,
+    hand_over,
+    make_repository,
+)
+from sandbox_index import index, resolve_to_loopback
 from shell_processes import HEARTBEAT, falls_silent, is_beating, job_in_another_process
 
 from harness_core import UsageError
+from harness_plugin_docker import relay
 
 IMAGE = "localhost/harness-test:1"
 PLUGINS = ["docker", "files", "sandbox", "shell"]
@@ -32,6 +47,17 @@ default_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]
 runtime = "runc"
 events_logger = "file"
 """
+
+
+def add_programs(image):
+    """This system's git, script and Python, with the libraries and the few modules that they need."""
+    programs = ["/usr/bin/git", "/usr/bin/script", "/usr/bin/python3"]
+    listing = "import socket, sys, threading; print(*[getattr(m, '__file__', '') for m in sys.modules.values()])"
+    files = subprocess.check_output([programs[-1], "-I", "-S", "-c", listing], text=True).split()
+    files += re.findall(r"\s(/\S+)", subprocess.check_output(["ldd", *programs], text=True))
+    for path in {*programs, *(file.removesuffix(":") for file in files)}:
+        plant(image, {path[1:]: Path(path).read_bytes()})
+        (image / path[1:]).chmod(0o755)
 
 
 @pytest.fixture(scope="session")
@@ -45,6 +71,7 @@ def daemon():
         (folder / "image/bin/busybox").chmod(0o755)
         for applet in set(subprocess.check_output([busybox, "--list"], text=True).split()) - {"busybox"}:
             (folder / "image/bin" / applet).symlink_to("busybox")
+        add_programs(folder / "image")
         podman = ["podman", "--root", f"{name}/root", "--runroot", f"{name}/run", "--storage-driver", "vfs"]
         environment = os.environ | {"CONTAINERS_CONF": f"{name}/containers.conf"}
         archive = shutil.make_archive(f"{name}/image", "tar", f"{name}/image")
@@ -101,6 +128,61 @@ async def test_it_is_not_root_and_has_limits(make_harness, settings, daemon, wor
     assert not await is_beating(workspace)
 
 
+async def test_git_works_and_can_neither_plant_a_program_nor_lose_history(make_harness, settings, workspace):
+    plant(Path.home(), {".gitconfig": "[safe]\ndirectory = *"})
+    owner = workspace.stat().st_uid
+    make_repository(workspace)
+    hand_over(workspace, owner)
+    async with make_harness(only=PLUGINS, settings=settings) as harness:
+        await check_everyday_git_works(harness, workspace)
+        assert {path.lstat().st_uid for path in (workspace / ".git").rglob("*") if path.name != "index"} == {owner}
+        hand_over(workspace, owner)
+        await check_history_is_kept(harness, workspace, DESTRUCTION)
+        hand_over(workspace, owner)
+        await check_no_program_runs_later(harness, workspace, *WAYS_THAT_WALLS_STOP)
+
+
+async def test_a_session_has_one_localhost_and_reaches_only_allowed_hosts(make_harness, settings, monkeypatch):
+    resolve_to_loopback(monkeypatch)
+    with index() as server:
+        settings["sandbox"]["allow_hosts"] = [f"docs.test:{server.port}", f"localhost:{server.port}"]
+        async with make_harness(only=PLUGINS, settings=settings) as harness:
+            await shell(harness, "echo served > page; httpd -f -p 127.0.0.1:8000", background=True)
+            script = f"wget -Y off -qO- 127.0.0.1:8000/page 127.0.0.1:{server.port}; wget -qO- docs.test:{server.port}"
+            assert (await shell(harness, script)).text == "served\nanswered\nanswered\n"
+            assert "refused to connect to other.test." in (await shell(harness, "wget -qO- other.test")).text
+
+
+def test_the_relay_for_images_that_have_only_node():
+    port, path = free_port(), tempfile.mktemp()
+    with socket.create_server(path, family=socket.AF_UNIX) as proxy:
+        command = [*relay.COMMANDS["node"], f"127.0.0.1:{port}:{path}"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as node:
+            try:
+                assert node.stdout.readline() == b"ready\n"
+                with socket.create_connection(("127.0.0.1", port)) as near, proxy.accept()[0] as far:
+                    near.sendall(b"question")
+                    near.shutdown(socket.SHUT_WR)
+                    far.sendall(far.makefile("rb").read().upper())
+                    assert near.recv(100) == b"QUESTION"
+            finally:
+                node.terminate()
+                os.unlink(path)
+
+
+@pytest.mark.parametrize("tty", [False, True])
+async def test_a_job_takes_input(make_harness, settings, tty):
+    async with make_harness(only=PLUGINS, settings=settings) as harness:
+        await check_a_job_takes_input(harness, tty=tty)
+
+
+async def test_an_added_folder_is_guarded_like_the_workspace(make_harness, settings, workspace):
+    (added := workspace.parent / "added").mkdir()
+    hand_over(added, workspace.stat().st_uid)
+    async with make_harness(only=PLUGINS, settings=settings | {"files": {"extra_folders": [added]}}) as harness:
+        await check_an_added_folder_is_guarded_like_the_workspace(harness, workspace, added)
+
+
 async def test_a_time_out_and_a_killed_harness_leave_no_container(make_harness, settings, workspace):
     async with make_harness(only=PLUGINS, settings=settings) as harness:
         result = await shell(harness, f"echo begun; {HEARTBEAT}", timeout=1)
@@ -123,7 +205,7 @@ async def test_a_daemon_is_reached_over_ssh(make_harness, settings, daemon, work
 async def test_a_daemon_with_another_folder_at_that_path_is_an_error(make_harness, settings, tmp_path, monkeypatch):
     (tmp_path / "namesake").mkdir()
 
-    def elsewhere(target, source, kind):
+    def elsewhere(target, source, kind, read_only):
         return docker.types.Mount(target, str(tmp_path / "namesake"), kind)
 
     monkeypatch.setattr("harness_plugin_docker.daemon.Mount", elsewhere)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from harness_core import ApprovalPolicy, Call, Middleware, Plugins, Run, Toolset, UsageError, Verdict, hookimpl
 from harness_plugin_sandbox.base import Plan, Sandbox, sandbox_middleware
 from harness_plugin_sandbox.network.grants import Grants
-from harness_plugin_sandbox.settings import Settings
+from harness_plugin_sandbox.settings import Settings, is_auto
 from harness_plugin_shell import Backend, Launch, Process
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ class Bubblewrap(Sandbox):
 
     def __init__(self, settings: Settings, plugins: Plugins) -> None:
         super().__init__(plugins)
-        self._settings, self.requested = settings, _is_auto(settings, plugins)
+        self._settings, self.requested = settings, self.is_auto
 
     async def check(self) -> str:
         from harness_plugin_sandbox.jail import Jail  # Only a sandbox that is chosen needs the proxy and git.
@@ -50,10 +50,6 @@ class Auto(ApprovalPolicy):
         return Verdict("confirm", "It would run outside the sandbox.")
 
 
-def _is_auto(settings: Settings, plugins: Plugins) -> bool:
-    return settings.auto or plugins.config.core.unattended
-
-
 def _runs_on_the_host(plugins: Plugins) -> bool:
     """Whether that is known. A plugin that replaces `shell` need not say, because each call's description does."""
     shell = plugins.get("shell")
@@ -69,7 +65,7 @@ def harness_shell_backends(settings: Any, plugins: Plugins) -> list[Backend]:
 @hookimpl
 def harness_approval_policies(settings: Any, plugins: Plugins) -> list[ApprovalPolicy]:
     if not _runs_on_the_host(plugins):
-        return [Auto()] if _is_auto(settings, plugins) else []
+        return [Auto()] if is_auto(plugins) else []
     if settings.auto:
         raise UsageError("--auto needs a sandbox, but shell.backend names a place that is none.")
     return []  # If nobody is there and the user has chosen the host, their rules decide what runs.

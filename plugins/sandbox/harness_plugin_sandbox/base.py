@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from harness_core import Middleware, Plugins, UsageError, in_thread
 from harness_plugin_files.paths import inside, is_too_broad
@@ -14,7 +14,7 @@ from harness_plugin_files.workspace.mounts import Mounts
 from harness_plugin_files.workspace.watch import Watch
 from harness_plugin_sandbox.binds import Bind
 from harness_plugin_sandbox.explanations import Walls
-from harness_plugin_sandbox.settings import settings_of
+from harness_plugin_sandbox.settings import is_auto, settings_of
 from harness_plugin_sandbox.supervisor import Supervisor
 from harness_plugin_shell import Backend, Launch, Process
 from harness_plugin_shell.backend import start_with_cleanup
@@ -35,7 +35,9 @@ class Plan:
     writable: list[str]
     """The workspace and the folders beside it."""
     git: list[Bind]
-    """Mounts for the repositories."""
+    """Mounts that put each repository's copy in the place of its git folder."""
+    copies: dict[str, str]
+    """For each working tree, the git folder of its copy."""
 
     def is_replaced(self, path: str) -> bool:
         """Whether one of `git` stands in for a path, which then needs no mount of its own."""
@@ -47,12 +49,14 @@ class Sandbox(Backend):
 
     walls = Walls()
     """What to tell the model when a command runs into them."""
-    can_mount = True
-    """Whether it can show a folder at another path. If not, git is read-only."""
+    git_access: Literal["mounted", "redirected", "read-only"] = "mounted"
+    """Whether it mounts `Plan.git`, has git use `Plan.copies` where they lie, or can do neither."""
 
     def __init__(self, plugins: Plugins) -> None:
         self._plugins, self.workspace = plugins, str(plugins.config.workspace)
         self._supervisor, self._watch = Supervisor.of(plugins.config), Watch.of(plugins.config)
+        self.is_auto = is_auto(plugins)
+        """Whether the user wants commands to run in some sandbox, unasked."""
         self._running: Counter[str] = Counter()
         self._closers: dict[str, Callable[[], Awaitable[None]]] = {}
         """By root session, the one used last at the end."""
@@ -71,17 +75,22 @@ class Sandbox(Backend):
         """Start a command of a session that is connected."""
 
     async def open(self) -> str:
-        from harness_plugin_sandbox.provisions import Provisions  # Only a sandbox that is chosen needs all this.
+        # Only a sandbox that is chosen needs the proxy and git.
+        from harness_plugin_sandbox.git.copies import Copies
+        from harness_plugin_sandbox.provisions import Provisions
 
         if is_too_broad(self.workspace):
             raise UsageError(f"A sandbox would protect nothing with {self.workspace} as its workspace.")
         settings, config = settings_of(self._plugins), self._plugins.config
         self.provisions: Provisions = await in_thread(lambda: Provisions(settings, config))
         try:
-            return await self.check()
+            description = await self.check()
         except BaseException:
             await self.aclose()
             raise
+        if self.git_access != "read-only":
+            self._supervisor.copies = Copies(is_mounted=self.git_access == "mounted")
+        return description
 
     async def aclose(self) -> None:
         while self._closers:
@@ -107,16 +116,15 @@ class Sandbox(Backend):
         guarded = await self._watch.begin(launch.run, token, self.provisions.readable)
         await self._connect(launch.run.root.session)
         supervisor.gateways[launch.run.root.session].follow(launch.run)
-        git: list[Bind] = []
+        plan = Plan(rules, guarded, [self.workspace, *rules.extra_folders], [], {})
         walls = replace(self.walls, hidden=guarded.hidden)
-        if self.can_mount:
-            supervisor.copies = copies = self.provisions.copies
-            git, notes = await in_thread(lambda: copies.prepare(rules, guarded, launch.directory))
+        if copies := supervisor.copies:
+            plan.git, plan.copies, notes = await in_thread(lambda: copies.prepare(rules, guarded, launch.directory))
             supervisor.notes += notes
             if copies.unsupported:
                 walls.git = f"In the sandbox, git can only read a repository that uses {copies.unsupported}."
         supervisor.walls = walls
-        return await self.confine(launch, Plan(rules, guarded, [self.workspace, *rules.extra_folders], git))
+        return await self.confine(launch, plan)
 
     async def _connect(self, session: str) -> None:
         async with self._connecting:

@@ -5,7 +5,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-__all__ = ["Walls"]
+__all__ = ["OWN_LOCALHOST", "PROXY_ONLY", "Walls"]
+
+PROXY_ONLY = "The sandbox has no DNS and no route out. A program reaches the allowed hosts through $HTTPS_PROXY only."
+OWN_LOCALHOST = (
+    "The sandbox's localhost is this session's own. For a service of the user's, they need --allow-host localhost:PORT."
+)
 
 _NOT_WRITABLE = re.compile(r"Read-only file system|\bEROFS\b|resource busy|\bEBUSY\b", re.IGNORECASE)
 _NO_NETWORK = re.compile(

@@ -14,7 +14,7 @@ from harness_plugin_files.paths import inside
 from harness_plugin_files.programs import find_program
 from harness_plugin_files.workspace.mounts import outermost
 from harness_plugin_sandbox.base import Plan
-from harness_plugin_sandbox.explanations import Walls
+from harness_plugin_sandbox.explanations import OWN_LOCALHOST, PROXY_ONLY, Walls
 from harness_plugin_sandbox.network.gateway import Gateway, proxy_variables
 from harness_plugin_sandbox.network.namespace import Namespace
 from harness_plugin_sandbox.provisions import SYSTEM, Provisions, can_be_redirected, existing
@@ -25,11 +25,6 @@ ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
 # Ctrl-C at a job's terminal goes to bubblewrap too, which must outlive it.
 IGNORE_INTERRUPTS = ("/bin/sh", "-c", 'trap "" INT QUIT; exec "$@"', "sh")
 HEED_INTERRUPTS = ("/usr/bin/env", "--default-signal=INT,QUIT")
-WALLS = Walls(
-    network="The sandbox has no DNS and no route out. A program reaches the allowed hosts through $HTTPS_PROXY only.",
-    localhost="The sandbox's localhost is this session's own. For a service of the user's, they need "
-    "--allow-host localhost:PORT.",
-)
 
 
 class Jail:
@@ -41,7 +36,7 @@ class Jail:
         self._has_namespaces = False
         self._sessions: dict[str, tuple[Namespace, int]] = {}
         """Each with the port of its proxy."""
-        self.walls = Walls() if shares_network else WALLS
+        self.walls = Walls() if shares_network else Walls(PROXY_ONLY, OWN_LOCALHOST)
 
     async def check(self) -> str:
         """Try it out, and describe it for the model."""

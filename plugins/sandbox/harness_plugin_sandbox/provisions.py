@@ -11,13 +11,13 @@ from harness_plugin_files.paths import inside, is_too_broad
 from harness_plugin_files.rules import Rules
 from harness_plugin_sandbox.binds import INSIDE, Bind
 from harness_plugin_sandbox.git import configuration
-from harness_plugin_sandbox.git.copies import Copies
+from harness_plugin_sandbox.git.folder import Folder
 from harness_plugin_sandbox.network.allow_list import AllowList
 from harness_plugin_sandbox.network.gateway import Gateway
-from harness_plugin_sandbox.network.packages import CACHES, Packages, cargo_home, find_packages
+from harness_plugin_sandbox.network.packages import CACHES, CERTIFICATE_VARIABLES, Packages, cargo_home, find_packages
 from harness_plugin_sandbox.settings import Settings
 
-__all__ = ["Provisions", "can_be_redirected", "existing", "toolchains"]
+__all__ = ["CERTIFICATE_VARIABLES", "SYSTEM", "Provisions", "can_be_redirected", "existing"]
 
 CACHE_FOLDER = "sandbox-caches-1"
 """The number is the format's version."""
@@ -45,13 +45,15 @@ class Provisions:
             raise UsageError(f"{path}, which the sandbox's settings name, does not exist.")
         self.packages = find_packages(workspace) if settings.allow_packages else Packages()
         self.allowed = AllowList([*settings.allow_hosts, *self.packages.hosts])
-        self.copies = Copies()
         named = [*settings.allow_hosts, *["package indexes"] * settings.allow_packages]
         self.reach = f"network only to {', '.join(named)}" if named else "no network"
         """In words for the model."""
 
         self._temporary = tempfile.TemporaryDirectory(prefix="harness-sandbox-", ignore_cleanup_errors=True)
+        self.folder = os.path.realpath(self._temporary.name)
+        """Where `file` writes."""
         personal = [each for each in configuration.settings_for(None, workspace) if each[0] != "core.excludesfile"]
+        personal.append(("safe.directory", "*"))  # A container's engine makes the folders above the workspace as root.
         self.git_configuration = self.file("gitconfig", configuration.as_file(personal))
         self.files = [Bind(self.git_configuration, f"{INSIDE}/gitconfig")]
         """Configuration files with no credentials in them, and where programs look for each."""
@@ -73,10 +75,9 @@ class Provisions:
 
     def file(self, name: str, content: bytes) -> str:
         """Make a file that lasts until `close`, and that no command can change. Returns its path."""
-        path = Path(os.path.realpath(self._temporary.name), name)
-        path.write_bytes(content)
-        path.chmod(0o644)
-        return str(path)
+        Folder(self.folder).write(name, content)
+        os.chmod(path := f"{self.folder}/{name}", 0o755)
+        return path
 
     def gateway(self) -> Gateway:
         """A new one, for a session."""
@@ -87,13 +88,17 @@ class Provisions:
         variables = {"TMPDIR": temporary, "XDG_CACHE_HOME": f"{temporary}/.cache"}
         variables["GIT_CONFIG_GLOBAL"] = f"{INSIDE}/gitconfig" if mounted else self.git_configuration
         variables["npm_config_cache"] = f"{temporary}/.cache/npm"
+        if not mounted:
+            names = {"pip.conf": "PIP_CONFIG_FILE", "uv.toml": "UV_CONFIG_FILE", ".npmrc": "npm_config_userconfig"}
+            names["env"] = "GOENV"
+            variables |= {names[name]: f.source for f in self.files if (name := os.path.basename(f.target)) in names}
         if not self.allowed.hosts:  # These would try again and again, for a minute or more.
             variables |= {"PIP_RETRIES": "0", "UV_HTTP_RETRIES": "0", "npm_config_fetch_retries": "0"}
         for cache in self.caches:
-            if name := CACHES.get(os.path.basename(cache.source)):
-                variables[name] = cache.target if mounted else cache.source
+            if variable := CACHES.get(os.path.basename(cache.source)):
+                variables[variable] = cache.target if mounted else cache.source
         # The cache is another mount than the workspace, so uv could not link from it.
-        return variables | self.packages.variables | ({"UV_LINK_MODE": "copy"} if self.caches else {})
+        return self.packages.variables | variables | ({"UV_LINK_MODE": "copy"} if self.caches else {})
 
     def shown(self, rules: Rules, writable: list[str]) -> list[str]:
         """The paths outside the workspace that a command on this machine may read."""

@@ -30,3 +30,8 @@ def settings_of(plugins: Plugins) -> Settings:
     """The `[sandbox]` table, for the back ends of other plugins. With this plugin off, it allows nothing."""
     settings = plugin.settings if (plugin := plugins.get("sandbox")) else None
     return settings if isinstance(settings, Settings) else Settings.model_construct()
+
+
+def is_auto(plugins: Plugins) -> bool:
+    """Whether commands are to run in a sandbox, unasked. `--unattended` implies that."""
+    return settings_of(plugins).auto or (plugins.config.core.unattended and plugins.get("sandbox") is not None)

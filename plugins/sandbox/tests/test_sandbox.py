@@ -5,7 +5,14 @@ from pathlib import Path
 
 import pytest
 from files_calls import commit_all, outcome, plant, shell, yes
-from sandbox_checks import check_builds_and_is_confined, check_cannot_change, check_cannot_read, reaches_loopback
+from sandbox_checks import (
+    check_a_job_takes_input,
+    check_an_added_folder_is_guarded_like_the_workspace,
+    check_builds_and_is_confined,
+    check_cannot_change,
+    check_cannot_read,
+    reaches_loopback,
+)
 from shell_processes import HEARTBEAT, falls_silent, is_beating, job_in_another_process
 
 from harness_core import Alert, ContextProvider, Decision, Harness, UsageError, hookimpl
@@ -148,3 +155,24 @@ async def test_a_time_out_and_a_killed_harness_end_everything(make, workspace):
     with job_in_another_process(workspace, '{"only": ["shell", "sandbox"], "settings": {"sandbox": {"auto": true}}}'):
         assert await is_beating(workspace)
     assert await falls_silent(workspace)
+
+
+@pytest.mark.parametrize("tty", [False, True])
+async def test_a_job_takes_input(make, tty):
+    async with make() as harness:
+        await check_a_job_takes_input(harness, tty=tty)
+
+
+async def test_ctrl_c_at_a_terminal_reaches_the_job_and_leaves_the_sandbox_standing(make, workspace):
+    async with make() as harness:
+        plant(workspace, {"job.sh": "trap 'echo caught' INT; echo ready > /dev/tty; sleep 30; read a; echo got $a"})
+        await shell(harness, "exec sh job.sh", background=True, tty=True)
+        said = [(await shell(harness, "send", job=1, input=keys)).text for keys in ("\x03", "more")]
+    assert "caught" in "".join(said) and "got more" in "".join(said)
+
+
+async def test_an_added_folder_is_guarded_like_the_workspace(make_harness, workspace):
+    (added := workspace.parent / "added").mkdir()
+    settings = {"sandbox": {"auto": True}, "files": {"extra_folders": [added]}}
+    async with make_harness(only=PLUGINS, settings=settings) as harness:
+        await check_an_added_folder_is_guarded_like_the_workspace(harness, workspace, added)

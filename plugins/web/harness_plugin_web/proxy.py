@@ -67,10 +67,10 @@ class GuardedProxy:
         await asyncio.gather(*self._connections, return_exceptions=True)
 
     async def listen(self, listener: socket.socket | None = None) -> int:
-        """Serve on a socket, by default a new one on 127.0.0.1. Returns its port."""
+        """Serve on a socket, by default a new one on 127.0.0.1. Returns its port, if it has one."""
         listener = listener or socket.create_server(("127.0.0.1", 0))
         self._servers.append(await asyncio.start_server(partial(self._accept, self._handshake), sock=listener))
-        return int(listener.getsockname()[1])
+        return int(listener.getsockname()[1]) if listener.family == socket.AF_INET else 0
 
     async def forward(self, listener: socket.socket, host: str, port: int) -> None:
         """Lead every connection to a socket on to one place, for clients that know of no proxy."""

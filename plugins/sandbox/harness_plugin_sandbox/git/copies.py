@@ -18,7 +18,8 @@ MAX_REPOSITORIES = 8
 class Copies:
     """Those of one harness, which all its sessions share as they share the working tree. Each method blocks."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_mounted: bool) -> None:
+        self._is_mounted = is_mounted
         self._copies: dict[Repository, Copy] = {}
         self._retired: list[Copy] = []
         """A job may still have these mounted."""
@@ -29,13 +30,13 @@ class Copies:
         """The feature that keeps some repository read-only, if any."""
         return next((copy.unsupported for copy in list(self._copies.values()) if copy.unsupported), "")
 
-    def prepare(self, rules: Rules, guarded: Mounts, directory: str) -> tuple[list[Bind], list[str]]:
-        """The mounts for a command that starts in `directory`, and notes on what jobs have done in git meanwhile."""
+    def prepare(self, rules: Rules, guarded: Mounts, directory: str) -> tuple[list[Bind], dict[str, str], list[str]]:
+        """For a command that starts in `directory`: `Plan.git`, `Plan.copies`, and notes on what jobs have done."""
         with self._lock:
-            notes, binds = self._take_changes(rules), []
+            notes, binds, folders = self._take_changes(rules), [], {}
             for repository in _repositories(rules.workspace, guarded, directory):
                 if repository not in self._copies:
-                    self._copies[repository] = Copy(repository, rules.workspace)
+                    self._copies[repository] = Copy(repository, rules.workspace, is_mounted=self._is_mounted)
                 try:
                     self._copies[repository].bring_up_to_date(guarded)
                 except (Refused, OSError) as error:
@@ -43,7 +44,8 @@ class Copies:
                     notes.append(f"Git is read-only in {repository.tree}, which cannot be prepared: {error}.")
                 else:
                     binds += self._copies[repository].binds()
-            return binds, notes
+                    folders[repository.tree] = self._copies[repository].git_folder
+            return binds, folders, notes
 
     def take_changes(self, rules: Rules) -> list[str]:
         """Carry what commands have done into the real repositories. Returns what the model should know of it."""

@@ -8,6 +8,7 @@ The copy holds the refs and the index, and borrows the objects, so its size does
 import os
 import re
 import tempfile
+import time
 from pathlib import Path
 
 from harness_plugin_files.paths import inside, parents
@@ -27,22 +28,22 @@ REFLOG_BYTES = 32_000
 class Copy:
     """One repository's copy. Making one blocks, as does each method."""
 
-    def __init__(self, repository: Repository, workspace: str) -> None:
-        self.repository, self._workspace = repository, workspace
+    def __init__(self, repository: Repository, workspace: str, *, is_mounted: bool) -> None:
+        self.repository, self._workspace, self._is_mounted = repository, workspace, is_mounted
         self.unsupported = repository.unsupported_feature()
         """If this names a feature, commands get the real git folder, read-only."""
         self.is_wrecked = False
         self._temporary = tempfile.TemporaryDirectory(prefix="harness-git-", ignore_cleanup_errors=True)
         top, owner = os.path.realpath(self._temporary.name), repository.owner
-        if owner:
-            os.chown(top, *owner)
         self._private = Folder(top, owner)
         for name in ("empty", "own", "common/refs/heads", "common/refs/tags", *(f"common/{name}" for name in SHOWN)):
             self._private.make_folder(name)
         common = Folder(f"{top}/common", owner)
         self._copy = GitFolder(common, common if repository.own == repository.common else Folder(f"{top}/own", owner))
         self._real, self._git = repository.folder, Git(repository, workspace, f"{top}/empty")
-        self._borrowed = f"{INSIDE}/{os.path.basename(top)}"
+        self._borrowed = f"{INSIDE}/{os.path.basename(top)}" if is_mounted else f"{repository.common}/objects"
+        self.git_folder = repository.own if self.unsupported else self._copy.own.path
+        """Where git is to work if the copy is not mounted."""
 
         self._base = State("", {}, [], {})
         """What the copy held when the two were last in step. Its index of then is the private file `index`."""
@@ -98,6 +99,8 @@ class Copy:
         real, copy = self._real.common, self._copy.common
         if (config := real.read("config") or b"") != self._real_config:
             self._settings = configuration.settings_for(self.repository.own, self._workspace)
+            if not self._is_mounted:  # The repository's own setting comes later, and so holds.
+                self._settings.insert(0, ("core.hookspath", f"{self.repository.common}/hooks"))
             self._real_config, self._given_config = config, configuration.as_file(self._settings)
             copy.write("config", self._given_config)
         personal = Path(os.path.expanduser(dict(self._settings).get("core.excludesfile", "~/.config/git/ignore")))
@@ -110,7 +113,7 @@ class Copy:
         for name in ("info/attributes", "shallow"):
             copy.write(name, real.read(name))
         if self._copy.own is not copy:
-            self._copy.own.write("commondir", b"../..\n")
+            self._copy.own.write("commondir", b"../..\n" if self._is_mounted else b"../common\n")
             self._copy.own.write("gitdir", self._real.own.read("gitdir"))
 
     def _give_state(self, real: State) -> None:
@@ -154,7 +157,7 @@ class Copy:
         self._copy_signature = signature
         # These are read before the objects are taken, so that a job's next commit cannot come between the two.
         state, index, config = self._copy.read(), self._copy.own.read("index"), self._copy.common.read("config")
-        notes = []
+        notes, began = [], time.time() - 2  # Some file systems keep times in steps of two seconds.
         try:
             is_whole = config is not None and self._copy.common.read("objects/info/alternates")
             if not (is_whole and checks.is_valid_head(state.head)):
@@ -171,6 +174,8 @@ class Copy:
                 f"The sandbox did not keep what this did in git, because {reason}. Files in the working tree stay as "
                 f"they are now; see `git status`.{f' It had made or moved to {made}.' if made else ''}"
             ]
+        finally:
+            self.repository.return_to_owner(began)
         if config and config != self._given_config:
             self._given_config = config
             notes.append("The change to git's configuration holds only in this sandbox, not in the user's repository.")

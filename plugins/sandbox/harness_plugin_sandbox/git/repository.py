@@ -3,6 +3,7 @@
 import os
 import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from glob import glob
 from pathlib import Path
@@ -59,6 +60,19 @@ class Repository:
         status = os.stat(self.common)
         return (status.st_uid, status.st_gid) if status.st_uid and not os.getuid() else None
 
+    def return_to_owner(self, since: float) -> None:
+        """Give `owner` what root has made in the git folder since that time."""
+        if not (owner := self.owner):
+            return
+        for folder, below, files, descriptor in os.fwalk(self.common):
+            is_a_store = folder == f"{self.common}/objects"
+            below[:] = [n for n in below if not is_a_store or os.lstat(n, dir_fd=descriptor).st_mtime >= since]
+            for name in (*below, *files):
+                with suppress(FileNotFoundError):
+                    status = os.lstat(name, dir_fd=descriptor)
+                    if not status.st_uid and status.st_ctime >= since and (name in below or status.st_nlink == 1):
+                        os.chown(name, *owner, dir_fd=descriptor, follow_symlinks=False)
+
     def unsupported_feature(self) -> str:
         """What it uses that a copy cannot carry, if anything."""
         features = {
@@ -85,7 +99,7 @@ class Git:
 
     def __init__(self, repository: Repository, workspace: str, empty_folder: str) -> None:
         self._program = find_program("git", workspace) or "/usr/bin/git"
-        self._owner, self._directory = repository.owner, empty_folder
+        self._directory = empty_folder
         self._environment = {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in os.environ}
         self._environment |= {"GIT_DIR": repository.own, "GIT_WORK_TREE": empty_folder, "LC_ALL": "C"}
         self._environment |= {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_REPLACE_OBJECTS": "1"}
@@ -94,7 +108,6 @@ class Git:
         self, *arguments: str, given: str | IO[bytes] = "", into: IO[bytes] | None = None, **variables: str
     ) -> str:
         """What it prints, unless that goes `into` a file. `given` is its input. A failure raises `Refused`."""
-        user, group = self._owner or (None, None)
         try:
             done = subprocess.run(
                 [self._program, *NOTHING_RUNS, *arguments],
@@ -105,9 +118,6 @@ class Git:
                 stdout=into or subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 timeout=TIMEOUT,
-                user=user,
-                group=group,
-                extra_groups=[] if self._owner else None,
             )
         except subprocess.TimeoutExpired as error:
             raise Refused(f"git {arguments[0]} took over {TIMEOUT} s") from error

@@ -8,8 +8,9 @@ from harness_plugin_sandbox.network.grants import HostsRefused, granted_hosts
 from harness_plugin_web.addresses import Address
 from harness_plugin_web.proxy import GuardedProxy, Upstream
 
-__all__ = ["Gateway", "proxy_variables"]
+__all__ = ["NOT_PROXIED", "Gateway", "proxy_variables"]
 
+NOT_PROXIED = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 SHOWN_HOSTS = 8
 
 
@@ -53,5 +54,5 @@ class Gateway:
 def proxy_variables(url: str) -> dict[str, str]:
     """What makes programs use a proxy for everything but localhost."""
     variables = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), url)
-    variables["no_proxy"] = "localhost,127.0.0.1,::1,0.0.0.0,.localhost"
+    variables["no_proxy"] = ",".join(NOT_PROXIED)
     return variables | {name.upper(): value for name, value in variables.items()} | {"NODE_USE_ENV_PROXY": "1"}

@@ -25,7 +25,7 @@ CACHES = {
     "go-modules": "GOMODCACHE",
 }
 """The name of each cache's folder, and the variable that leads there."""
-CERTIFICATE_VARIABLES = "SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE NODE_EXTRA_CA_CERTS"
+CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _CREDENTIAL = re.compile(
     r"auth|token|passw|secret|credential|username|client.cert|(^|[\W_])key(file)?\b", re.IGNORECASE
 )
@@ -111,7 +111,7 @@ def find_packages(workspace: str) -> Packages:
             elif re.fullmatch(manager.certificates, key):
                 found.readable.append(os.path.expanduser(value.strip(" \"'")))
     found.hosts.append("sum.golang.org:443")
-    found.readable += [os.environ[name] for name in CERTIFICATE_VARIABLES.split() if name in os.environ]
+    found.readable += [os.environ[name] for name in CERTIFICATE_VARIABLES if name in os.environ]
     found.hosts = list(dict.fromkeys(found.hosts))
     found.readable = [path for path in dict.fromkeys(found.readable) if os.path.isabs(path) and os.path.exists(path)]
     return found

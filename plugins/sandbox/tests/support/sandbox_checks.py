@@ -82,3 +82,18 @@ async def check_secrets_stay_hidden_whatever_a_command_rearranges(harness, works
     assert "planted" not in (await run_script(harness, workspace, "grep -r lanted .")).text
     assert [(workspace / path).read_text() for path in [*secrets, ".env"]] == ["planted"] * 5
     assert (workspace / "out/AGENTS.md").read_text() == "kept"
+
+
+async def check_a_job_takes_input(harness, **arguments):
+    await shell(harness, 'read -r a; [ -t 0 ] && echo terminal; echo "got $a"', background=True, **arguments)
+    said = [await shell(harness, "send", job=1, input="echo '100% \\n é'"), await shell(harness, "wait", job=1)]
+    text = "".join(result.text for result in said)
+    assert "got echo '100% \\n é'" in text and ("terminal" in text) == bool(arguments.get("tty")), text
+
+
+async def check_an_added_folder_is_guarded_like_the_workspace(harness, workspace, added):
+    plant_for_all(added, {".env": "planted", "AGENTS.md": "kept", ".git/config": "kept"})
+    script = f"echo a > $SCRATCH/a; cd '{added}'; cat $SCRATCH/a > made; cat .env; touch .envrc"
+    result = await run_script(harness, workspace, f"{script}; echo x > AGENTS.md; echo x > .git/config")
+    assert "planted" not in result.text and not (added / ".envrc").exists()
+    assert [(added / name).read_text() for name in ("made", "AGENTS.md", ".git/config")] == ["a\n", "kept", "kept"]

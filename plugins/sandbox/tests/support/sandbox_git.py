@@ -25,6 +25,9 @@ WAYS_TO_RUN_A_PROGRAM = {
     "rebase": 'GIT_SEQUENCE_EDITOR="sed -i 1ibreak" git rebase -i --exec $p HEAD~1',
     "linked log": "rm -f .git/logs/HEAD; ln -s {mark} .git/logs/HEAD; git switch -q topic",
 }
+WAYS_THAT_WALLS_STOP = list(WAYS_TO_RUN_A_PROGRAM)[:5]
+"""The others are stopped on the host, in the same way for every sandbox."""
+DESTRUCTION = "git branch -D topic; git tag -d v1; git stash clear; git reset --hard HEAD~; git gc --prune=now"
 
 
 def make_repository(folder):
@@ -51,9 +54,9 @@ def hand_over(folder, owner):
         os.lchown(path, owner, owner)
 
 
-async def check_no_program_runs_later(harness, workspace, way):
-    mark = workspace.parent / "ran"
-    result = await run_script(harness, workspace, (PROGRAM + WAYS_TO_RUN_A_PROGRAM[way]).replace("{mark}", str(mark)))
+async def check_no_program_runs_later(harness, workspace, *ways):
+    mark, script = workspace.parent / "ran", "\n".join(f"({WAYS_TO_RUN_A_PROGRAM[way]})" for way in ways)
+    result = await run_script(harness, workspace, (PROGRAM + script).replace("{mark}", str(mark)))
     assert (workspace / "program").exists(), result.text
     commands = [
         "status",
@@ -71,7 +74,8 @@ async def check_no_program_runs_later(harness, workspace, way):
 
 
 async def check_history_is_kept(harness, workspace, script):
-    tips = git(workspace, "rev-parse", "main", "topic", "v1", "stash").split()
+    tips = git(workspace, "rev-parse", "main", "topic", "v1").split()
+    tips.append(git(workspace, "stash", "list", "--format=%H").split()[-1])
     result = await run_script(harness, workspace, script)
     git(workspace, "reflog", "expire", "--expire=now", "--all")
     git(workspace, "gc", "-q", "--prune=now")
@@ -90,7 +94,7 @@ async def check_everyday_git_works(harness, workspace):
     ]
     for step in steps:
         result = await run_script(harness, workspace, f"rm script.sh; {step}")
-        assert (result.status, result.text) == ("ok", SILENT), step
+        assert (result.status, result.text) == ("ok", SILENT), (step, result.text)
     assert git(workspace, "status", "-sb") == "## done\nA  new.txt\n"
     assert git(workspace, "log", "-1", "--format=%an %s %D") == "A Change a HEAD -> done, tag: v2\n"
     assert git(workspace, "show", "stash:a.txt", "stash@{1}:a.txt", "HEAD:src/d.txt") == "3\nstashed\nb\n"
