@@ -92,7 +92,7 @@ def test_in_plan_mode_a_model_cannot_write_run_or_leave_by_itself(cli, scripted_
         call("write_file", path="new.txt", content="new"),
         call("edit_file", path="old.txt", old="old", new="changed"),
         call("delete_file", path="old.txt"),
-        call("run_shell", command="touch ran"),
+        call("run_shell", command="touch -m ran"),
     ]
     leave = [call("set_mode", mode="execute", plan="Trust me."), tries[0]]
     server = scripted_server(call("read_file", path="old.txt"), *tries, leave, *tries, "I could not.")

@@ -1,7 +1,7 @@
 """The ways to answer a request, and an approver that puts requests to a person."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
 from harness_core.data.approval import Decision, Pending
@@ -27,17 +27,22 @@ def options(request: Pending) -> list[Option]:
         Option("session", "Yes, for this session", Decision(True, scope="session")),
         Option("always", "Yes, always", Decision(True, scope="always")),
     ]
+    similar = [
+        Option("like", "Yes, and similar commands for this session", Decision(True, scope="session", similar=True)),
+        Option("keep", "Yes, and similar commands always", Decision(True, scope="always", similar=True)),
+    ]
     return [
         Option("yes", "Yes, once" if request.offer else "Yes", Decision(True)),
         *(standing if request.offer else ()),
+        *(similar if request.similar_offer else ()),
         Option("no", "No, or type the reason", Decision(False)),
     ]
 
 
-def read_answer(request: Pending, line: str) -> Decision | None:
-    """What a typed line decides, or None if it is not an answer."""
+def read_answer(request: Pending, line: str, offered: Sequence[Option] = ()) -> Decision | None:
+    """What a typed line decides, or None if it is not an answer. `offered` takes the place of the usual options."""
     line = line.strip()
-    for number, option in enumerate(options(request), 1):
+    for number, option in enumerate(offered or options(request), 1):
         if line and line not in request.choices and line.lower() in (str(number), option.word, option.word[:1]):
             return option.decision
     if request.kind == "question":

@@ -75,10 +75,14 @@ def request_subjects(request: Pending) -> list[str]:
 def request_notes(request: Pending) -> list[str]:
     """Where the command would run, and what a lasting approval would allow."""
     action, notes = request.action, []
+    if action.input_to:
+        notes.append(f"as input to {action.input_to}")
     if action.command and action.directory:
         notes.append(f"in {action.directory}{', sandboxed' if action.sandboxed else ''}")
     if request.offer:
         notes.append(f"Session and always would allow {request.offer}")
+    if request.similar_offer:
+        notes.append(f"Similar commands are {request.similar_offer}")
     return [without_padding(note) for note in notes]
 
 

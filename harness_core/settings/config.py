@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,11 +16,12 @@ from harness_core.data.entries import Configured
 from harness_core.data.errors import UsageError, suggest
 from harness_core.settings.layers import MAX_TOML_BYTES, Layer, from_variables, is_table, merged, parse_toml, parsed
 from harness_core.settings.trust import Trust
-from harness_core.storage.files import read_limited, read_versioned
+from harness_core.storage.files import read_limited, read_versioned, write_versioned
 
 M = TypeVar("M", bound=BaseModel)
 WORKSPACE_FILE = "harness.toml"
 SWITCHES_FILE, SWITCHES_FORMAT = "plugins.json", 1
+KEPT_FORMAT = 1
 
 
 def secrets_in(value: Any) -> Iterator[str]:
@@ -103,7 +105,21 @@ class Config:
     def _files(self) -> list[Layer]:
         switched_off = read_versioned(self.home / SWITCHES_FILE, SWITCHES_FORMAT).get("disable", [])
         switches = Layer("`harness plugins disable`", {"disable": switched_off}, is_file=True)
-        return [*self._file(self.user_file), switches, *self._file(self.workspace / WORKSPACE_FILE)]
+        kept = Layer(str(self._kept_file), self._kept(), is_file=True)
+        return [*self._file(self.user_file), switches, *self._file(self.workspace / WORKSPACE_FILE), kept]
+
+    @property
+    def _kept_file(self) -> Path:
+        return self.home / "workspaces" / f"{sha256(os.fsencode(self.workspace)).hexdigest()[:16]}.json"
+
+    def _kept(self) -> dict[str, Any]:
+        return dict(read_versioned(self._kept_file, KEPT_FORMAT).get("settings", {}))
+
+    def keep(self, settings: Mapping[str, Any]) -> Path:
+        """Save settings that the user has chosen for this workspace, from its next harness on. Returns their file."""
+        data = {"workspace": str(self.workspace), "settings": merged(self._kept(), settings)}
+        write_versioned(self._kept_file, KEPT_FORMAT, data)
+        return self._kept_file
 
     def _file(self, path: Path) -> list[Layer]:
         try:

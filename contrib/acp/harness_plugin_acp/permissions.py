@@ -1,7 +1,7 @@
 """A pending call as a permission request: what the editor shows, and what each of its buttons decides."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from acp import schema
 
@@ -9,8 +9,15 @@ from harness_core import Decision, Pending, printable
 from harness_core.frontend import request_notes, request_subjects, request_title
 from harness_plugin_acp.content import CallContent, shown, shown_diff
 
+SIMILAR_LABELS: dict[Literal["session", "always"], str] = {
+    "session": "Allow similar commands for this session",
+    "always": "Always allow similar commands",
+}
+
 
 class Choice(NamedTuple):
+    """A button."""
+
     label: str
     kind: schema.PermissionOptionKind
     decision: Decision | None
@@ -29,9 +36,14 @@ def choices(request: Pending) -> dict[str, Choice]:
         "session": Choice("Allow for this session", "allow_always", Decision(True, scope="session")),
         "always": Choice("Always allow", "allow_always", Decision(True, scope="always")),
     }
+    similar = {
+        f"similar-{scope}": Choice(label, "allow_always", Decision(True, scope=scope, similar=True))
+        for scope, label in SIMILAR_LABELS.items()
+    }
     return {
         "once": Choice("Allow", "allow_once", Decision(True)),
         **(standing if request.offer else {}),
+        **(similar if request.similar_offer else {}),
         "deny": Choice("Deny", "reject_once", Decision(False)),
     }
 

@@ -85,7 +85,7 @@ async def test_a_task_is_streamed_with_its_plan_calls_and_diff(scripted_server, 
 
 async def test_permission_is_once_for_the_session_or_denied(scripted_server, workspace):
     long = f"touch {'a' * 150} && touch ```end"
-    server = scripted_server(shell("touch b"), shell("touch b"), shell("touch b"), shell(long), "Done.")
+    server = scripted_server(shell("touch -m b"), shell("touch -m b"), shell("touch -m b"), shell(long), "Done.")
     async with editor(server, workspace, answers=["once", "session", "deny"]) as zed:
         assert await zed.say("Go") == "end_turn"
     assert [path.name for path in workspace.iterdir()] == ["b"]
@@ -141,7 +141,7 @@ async def test_cancel_ends_a_command_or_a_request_and_the_session_goes_on(script
     async def press_stop():
         await zed.agent.cancel(session_id=zed.session)
 
-    server = scripted_server(shell("echo started; sleep 600"), shell("touch never"), "Still here.")
+    server = scripted_server(shell("echo started; sleep 600"), shell("touch -m never"), "Still here.")
     async with editor(server, workspace, answers=["once", press_stop]) as zed:
         turn = asyncio.create_task(zed.say("Wait"))
         await zed.until(lambda: any("started" in words(made.content or ()) for made in zed.calls()))
@@ -162,7 +162,7 @@ async def test_a_session_killed_at_a_request_is_loaded_and_carried_on(scripted_s
         await asyncio.Event().wait()
 
     plan, write = call("todo", items=["Ship"]), call("write_file", path="a.txt", content="a\n")
-    server = scripted_server(["Planning.", plan, write], "Ready.", shell("touch shipped"), "Shipped.")
+    server = scripted_server(["Planning.", plan, write], "Ready.", shell("touch -m shipped"), "Shipped.")
     async with editor(server, workspace, answers=[crash]) as first:
         await first.say("Prepare")
         with pytest.raises(ConnectionError):
@@ -172,7 +172,7 @@ async def test_a_session_killed_at_a_request_is_loaded_and_carried_on(scripted_s
         assert (listed.session_id, listed.title) == (first.session, "Prepare")
         assert (await zed.load(first.session)).modes.current_mode_id == "execute"
         assert [chunk.content.text for chunk in zed.of("user_message_chunk")] == ["Prepare", "Ship"]
-        assert zed.text().startswith("Planning.Ready.") and "touch shipped" in zed.text()
+        assert zed.text().startswith("Planning.Ready.") and "touch -m shipped" in zed.text()
         assert [made.status for made in zed.calls()] == ["completed", "completed", "pending"]
         assert zed.calls()[1].content[0].new_text == "a\n" and zed.of("plan")[-1].entries[0].content == "Ship"
         assert await zed.say("/resume") == "end_turn"
@@ -285,12 +285,12 @@ async def test_a_childs_calls_are_shown_and_asked_for_but_its_words_are_not(scri
     def reply(body):
         results = [message for message in body["messages"] if message["role"] == "tool"]
         if "CHILD" in body["messages"][0]["content"]:
-            return "Inner words." if results else shell("touch by-child")
+            return "Inner words." if results else shell("touch -m by-child")
         return "Outer words." if results else call("start_agent", agent="helper", task="Touch it")
 
     async with editor(scripted_server(then=reply), workspace, answers=["once"]) as zed:
         assert await zed.say("Delegate") == "end_turn"
-    assert zed.asked[0][0].title == "[helper] run_shell touch by-child"
+    assert zed.asked[0][0].title == "[helper] run_shell touch -m by-child"
     assert (workspace / "by-child").exists() and {made.status for made in zed.calls()} == {"completed"}
     assert "Inner words" not in zed.text()
 

@@ -20,7 +20,7 @@ def roster(workspace):
 
 
 def append(task):
-    return call("run_shell", command=f"echo {task} >> effects.txt")
+    return call("run_shell", command=f"umask 022; echo {task} >> effects.txt")
 
 
 @pytest.mark.parametrize("effects_before_kill", [1, 14])

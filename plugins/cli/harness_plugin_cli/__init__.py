@@ -54,6 +54,7 @@ def _approve(parser: ArgumentParser) -> None:
     _decide(parser)
     scopes = ["once", "session", "always"]
     parser.add_argument("--scope", choices=scopes, default="once", help="How long the approval stands.")
+    parser.add_argument("--similar", action="store_true", help="Also allow the similar commands that it offered.")
 
 
 def _deny(parser: ArgumentParser) -> None:

@@ -30,6 +30,8 @@ class LineReader:
             import termios
 
             termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before the request is no answer to it.
+        for option in (option for option in options(request) if option.decision.similar):
+            note(f"  {option.word}: {option.label}")
         words = ", ".join(f"[{option.word[:1]}]{option.word[1:]}" for option in options(request))
         while line := await self._read("Answer: " if request.kind == "question" else f"Allow? {words} and a reason: "):
             if decision := read_answer(request, line):

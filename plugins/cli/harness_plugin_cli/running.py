@@ -72,6 +72,8 @@ async def _follow(harness: Harness, session: str, events: AsyncGenerator[Event, 
         if run := harness.running.get(session):
             run.stop("cancelled", now=True)
 
+    if harness.config.core.unattended:  # A terminal may be attached, but nobody is watching it.
+        harness.approver = Asker(None, yes=args.yes, yes_to_all=args.yes_to_all)
     await harness.models.connect()  # Before the handlers, so that Ctrl-C also stops a download.
     loop = asyncio.get_running_loop()
     with suppress(NotImplementedError):  # On Windows, asyncio's own handler cancels us, to the same effect.
@@ -142,7 +144,10 @@ async def approve(args: Namespace) -> int:
         for request in pending:
             if request.id in calls and args.scope != "once" and not request.offer:
                 raise UsageError(f"Call {request.id} can be approved only once: no plugin would remember it.")
-        return {"approve": dict.fromkeys(calls, Decision(True, scope=args.scope))}
+            if request.id in calls and args.similar and not request.similar_offer:
+                raise UsageError(f"Call {request.id} offers no grant for similar commands. Leave --similar out.")
+        scope = "session" if args.similar and args.scope == "once" else args.scope
+        return {"approve": dict.fromkeys(calls, Decision(True, scope=scope, similar=args.similar))}
 
     return await _carry_on(args, decide)
 

@@ -22,6 +22,8 @@ def pending_text(session: str, pending: list[Pending], store_flag: str = "") -> 
             lines.append(f"  harness answer {target} TEXT --call {request.id}{store_flag}")
         else:
             lines += [f"  harness {verb} {target} {request.id}{store_flag}" for verb in ("approve", "deny")]
+            if request.similar_offer:
+                lines.insert(-1, f"  harness approve {target} {request.id} --scope session --similar{store_flag}")
     return "\n".join(lines)
 
 
@@ -38,7 +40,10 @@ def session_rows(sessions: list[SessionInfo]) -> list[str]:
 
 def result_text(result: Result, store_flag: str = "") -> str:
     """How a run ended, and the command that carries it on."""
-    lines = [f"Denied: {call_line(call.tool, call.arguments)}" for call in result.denied]
+    lines = []
+    for call in result.denied:
+        lines.append(f"Denied: {call_line(call.tool, call.arguments)}")
+        lines += [f"  {shorten(call.reason, 300)}"] if call.reason else []
     lines += [f"Outcome unknown: {call_line(call.tool, call.arguments)}" for call in result.unknown]
     if result.pending:
         lines.append(pending_text(result.session, result.pending, store_flag))

@@ -18,7 +18,7 @@ def flags(server):
 
 
 def append(text):
-    return call("run_shell", command=f"echo {text} >> ledger")
+    return call("run_shell", command=f"umask 022; echo {text} >> ledger")
 
 
 def test_the_agent_fixes_a_project_across_two_processes(cli, workspace, tmp_path, scripted_server):
@@ -145,3 +145,19 @@ def test_bad_input_gets_one_clear_message(cli, scripted_server, arguments, statu
     assert message in failed.stderr
     assert "Traceback" not in failed.stderr
     assert "sk-not" not in failed.stderr
+
+
+def test_similar_commands_are_approved_together(cli, workspace, scripted_server):
+    server = scripted_server(append("a"), call("run_shell", command="umask 077; echo b >> ledger"), "Done.")
+    stopped = cli("run", "Go", "--session", "s", *flags(server))
+    assert "Similar commands are `umask ...`" in stopped.stderr and "--scope session --similar" in stopped.stderr
+    assert cli("approve", "s", "--scope", "session", "--similar").returncode == 0
+    assert (workspace / "ledger").read_text() == "a\nb\n"
+
+
+def test_an_unattended_run_goes_on_and_lists_what_was_refused(cli, scripted_server):
+    server = scripted_server(call("run_shell", command="git push --force"), "Not pushed.")
+    done = cli("run", "Go", "--unattended", "--set", "shell.backend=host", *flags(server))
+    assert (done.returncode, done.stdout) == (0, "Not pushed.\n")
+    assert "Denied: run_shell git push --force\n  It overwrites or deletes history" in done.stderr
+    assert "ask_user" not in [each["function"]["name"] for each in server.requests[0]["tools"]]

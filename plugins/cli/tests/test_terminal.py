@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import threading
 import time
 from contextlib import ExitStack
@@ -78,7 +79,7 @@ def test_a_task_with_an_approval_steering_a_cancel_and_a_rewind(start, workspace
 
 def test_keys_typed_ahead_do_not_answer_a_request(start, workspace, scripted_server):
     release = threading.Event()
-    server = scripted_server(lambda body: release.wait(60) and shell("touch ran"), "Fine.")
+    server = scripted_server(lambda body: release.wait(60) and shell("touch -m ran"), "Fine.")
     term = start(server)
     term.wait(READY)
     term.send("Go")
@@ -99,7 +100,7 @@ def test_keys_typed_ahead_do_not_answer_a_request(start, workspace, scripted_ser
 
 def test_nothing_in_a_request_is_hidden_and_a_session_grant_stands(start, scripted_server):
     padded = "echo hi" + " " * 5000 + "; touch one" + "\n" * 300 + "touch two \x1b[2K\rls"
-    tall = "\n".join(f"touch file{number}" for number in range(60))
+    tall = "\n".join(f"touch -m file{number}" for number in range(60))
     server = scripted_server(shell(padded), shell(tall), shell(tall), "Over.")
     term = start(server, rows=30)
     term.wait(READY)
@@ -116,7 +117,7 @@ def test_nothing_in_a_request_is_hidden_and_a_session_grant_stands(start, script
 
 
 def test_a_narrow_window_without_colour_loses_no_wide_character(start, scripted_server):
-    command, reply = "touch " + "漢字" * 20, "日本語のテキスト" * 10
+    command, reply = "touch -m " + "漢字" * 20, "日本語のテキスト" * 10
     server = scripted_server(shell(command), f"`{reply}` \x1b]0;owned\x07 &#x202e;\n\n# End")
     term = start(server, columns=30, env={"NO_COLOR": "1"})
     term.wait(READY)
@@ -162,7 +163,7 @@ def test_input_has_lines_files_piped_text_and_a_history_without_secrets(
 
 def test_continue_shows_the_past_and_asks_again_until_another_process_decides(start, cli, workspace, scripted_server):
     assert "no session to continue" in cli("--continue").stderr
-    server = scripted_server(["I will touch it.", shell("touch ran")], "Touched.")
+    server = scripted_server(["I will touch it.", shell("touch -m ran")], "Touched.")
     first = start(server, "--session s")
     first.wait(READY)
     first.send("Touch it")
@@ -171,7 +172,7 @@ def test_continue_shows_the_past_and_asks_again_until_another_process_decides(st
     first.wait("harness --session s")
     term = start(None, "--continue")
     screen = term.wait(LISTENING)
-    assert ("› Touch it" in screen, "I will touch it." in screen, "│ touch ran" in screen) == (True, True, True)
+    assert ("› Touch it" in screen, "I will touch it." in screen, "│ touch -m ran" in screen) == (True, True, True)
     cli("approve", "s")
     assert "needs approval" not in term.wait("Touched.")
     assert (workspace / "ran").exists()
@@ -184,7 +185,7 @@ def test_children_that_ask_at_once_are_asked_about_in_turn(start, cli, workspace
         if any(message["role"] == "tool" for message in messages):
             return "Reported." if task else "All in."
         if task:
-            return shell(f"touch {task}")
+            return shell(f"touch -m {task}")
         return [call("start_agent", agent="general", task=name) for name in ("alpha", "beta")]
 
     (roster := workspace / ".harness/agents").mkdir(parents=True)
@@ -194,7 +195,7 @@ def test_children_that_ask_at_once_are_asked_about_in_turn(start, cli, workspace
     term.wait(READY)
     term.send("Delegate")
     for answer in "yn":
-        request = re.compile(rf"\? \[.+\] run_shell needs approval\n│ touch (?!{''.join(asked) or '$'})(\w+)")
+        request = re.compile(rf"\? \[.+\] run_shell needs approval\n│ touch -m (?!{''.join(asked) or '$'})(\w+)")
         asked.append(wait_until(lambda request=request: request.search(term.screen()), 30)[1])
         term.wait(LISTENING)
         term.send(answer)
@@ -263,3 +264,18 @@ def test_a_denied_demo_does_not_claim_success(start):
     term.wait(LISTENING)
     term.send("n")
     assert "did not pass" in term.wait("status 1")
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is missing")
+def test_the_first_question_offers_the_sandbox_from_now_on(start, cli, workspace, scripted_server):
+    server = scripted_server(shell("touch -m one"), shell("touch -m two"), "Both.", shell("touch -m three"), "Again.")
+    term = start(server)
+    term.wait(READY)
+    term.send("Go")
+    assert "Use the sandbox in this workspace from now on" in term.wait(LISTENING)
+    term.send("b")
+    term.wait("Both.")
+    assert "Commands now run in the sandbox" in term.everything()
+    assert cli("run", "More", "--model", "m", "--base-url", server.url).returncode == 0
+    assert {path.name for path in workspace.iterdir()} == {"one", "two", "three"}
+    assert "in a sandbox" in server.requests[-1]["messages"][0]["content"]

@@ -63,7 +63,7 @@ def advice_on_outside(path: str, workspace: str, *, writing: bool) -> str:
     """What the model is told after a refusal, since a path outside the workspace is most often an invented one."""
     return (
         f"{hint(path, workspace, may_be_new=writing)} Call the tool again with a path relative to the workspace. "
-        "If you did mean to go outside it, ask the user."
+        "Temporary files can go in $SCRATCH/. If you did mean to go outside, ask the user."
     )
 
 

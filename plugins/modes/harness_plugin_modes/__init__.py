@@ -83,6 +83,8 @@ class Switch(Toolset):
 
 
 class Policy(ApprovalPolicy):
+    """Denies what the mode forbids, and has the user confirm a switch to a wider mode."""
+
     def __init__(self, modes: Modes, switch: Switch) -> None:
         self._modes, self._switch = modes, switch
 
@@ -97,6 +99,8 @@ class Policy(ApprovalPolicy):
 
 
 class PresentMode(ContextProvider):
+    """Tells the model its mode, and the plan that was approved."""
+
     def __init__(self, modes: Modes) -> None:
         self._modes = modes
 
@@ -116,13 +120,16 @@ class PresentMode(ContextProvider):
 
 
 class Plugin:
+    """The hooks."""
+
     def __init__(self, settings: Settings, config: Config) -> None:
         self._modes = Modes(settings, config)
         self._switch = Switch(self._modes)
+        self._may_ask = settings.ask_user and not config.core.unattended
 
     @hookimpl
     def harness_tools(self) -> list[Tool | Toolset]:
-        asking = [tool(ask_user, effect="session", idempotent=True)] if self._modes.settings.ask_user else []
+        asking = [tool(ask_user, effect="session", idempotent=True)] if self._may_ask else []
         return [self._switch, *asking]
 
     @hookimpl

@@ -51,7 +51,7 @@ def test_a_tree_arrives_as_one_trace_with_no_text(cli, collector, scripted_serve
     (workspace / ".harness/agents").mkdir(parents=True)
     (workspace / ".harness/agents/worker.yaml").write_text("instructions: PRIVATE instructions")
     tasks = [f"PRIVATE{number}" for number in range(3)]
-    server = scripted_server(503, then=served(tasks, lambda task: call("run_shell", command=f"touch {task}")))
+    server = scripted_server(503, then=served(tasks, lambda task: call("run_shell", command=f"touch -m {task}")))
     model = ["--model", "m", "--base-url", server.url]
     result = cli("run", "A PRIVATE prompt.", *model, "--yes", env={"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url})
     assert result.returncode == 0, result.stderr

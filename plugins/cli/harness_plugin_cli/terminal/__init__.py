@@ -5,7 +5,7 @@ import shlex
 import sys
 from argparse import Namespace
 
-from harness_core import Harness, UsageError
+from harness_core import Decision, Harness, Pending, UsageError
 from harness_plugin_cli import running
 from harness_plugin_cli.choosing import harness_for
 from harness_plugin_cli.progress import note
@@ -35,15 +35,18 @@ async def main(args: Namespace) -> int:
     from harness_plugin_cli.terminal.keys import bindings
     from harness_plugin_cli.terminal.screen import Screen
 
-    session, piped = args.session, running.piped_input(needed=False)
+    async def ask(request: Pending) -> Decision | None:
+        return await chat.ask(request)
+
+    session, piped, greeting = args.session, running.piped_input(needed=False), ""
     while True:
         screen = Screen(bindings)
-        harness = await harness_for(session, running.harness_arguments(args, screen.ask), may_ask=True)
+        harness = await harness_for(session, running.harness_arguments(args, ask), may_ask=True)
         chat = Chat(harness, screen, Harness.new_session_id() if session is None else session, piped)
-        await chat.run()
+        await chat.run(greeting=greeting)
         if chat.next_session is None:
             break
-        session, piped = chat.next_session, ""
+        session, piped, greeting = chat.next_session, "", chat.next_greeting
     if chat.is_stored:
         note(f"\nTo come back: harness --session {shlex.quote(chat.session)}{running.store_flag(args)}")
     return 0

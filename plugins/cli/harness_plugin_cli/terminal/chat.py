@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from harness_core import (
     CompactionStarted,
+    Decision,
     Event,
     Harness,
     Image,
     Log,
+    Pending,
     Prompt,
     ReasoningDelta,
     RunFinished,
@@ -25,6 +27,7 @@ from harness_core import (
     printable,
     shorten,
 )
+from harness_plugin_cli.terminal import sandbox_offer
 from harness_plugin_cli.terminal.commands import Commands
 from harness_plugin_cli.terminal.completion import MENTION, Mentions
 from harness_plugin_cli.terminal.history import PromptHistory
@@ -43,7 +46,9 @@ class Chat:
         self.harness, self.session = harness, session
         self.next_session: str | None = None
         """The session that the user left this one for."""
+        self.next_greeting = ""
         self.is_stored = False
+        self._has_asked_about_a_command = False
         model = harness.agent.model or harness.config.core.model or ""
         self.status = Status(model if isinstance(model, str) else model.name)
         self._screen, self._piped = screen, piped.strip()
@@ -79,6 +84,20 @@ class Chat:
                 await self._wind_down()
                 with suppress(asyncio.CancelledError):
                     await serving
+
+    async def ask(self, request: Pending) -> Decision | None:
+        """Put a request to the user. If they choose the sandbox, the session is opened again with it."""
+        is_first = request.kind == "ask" and bool(request.action.command) and not self._has_asked_about_a_command
+        self._has_asked_about_a_command |= is_first
+        offers = is_first and await sandbox_offer.can_offer(self.harness, request)
+        decision = await self._screen.ask(request, sandbox_offer.OPTION if offers else None)
+        if decision is not sandbox_offer.OPTION.decision:
+            return decision
+        self.next_session, self.next_greeting = self.session, sandbox_offer.accept(self.harness.config)
+        self.harness.approver = None
+        if self._work:  # The run now stops by itself, and leaves the request pending.
+            self._work.add_done_callback(lambda _: self.leave())
+        return None
 
     # What the screen asks.
 

@@ -3,7 +3,15 @@
 import asyncio
 
 from harness_core import Decision, Pending
-from harness_core.frontend import options, read_answer, request_notes, request_subjects, request_title, without_padding
+from harness_core.frontend import (
+    Option,
+    options,
+    read_answer,
+    request_notes,
+    request_subjects,
+    request_title,
+    without_padding,
+)
 from harness_plugin_cli.summaries import scroll_warning
 from harness_plugin_cli.terminal.painting import DIFF_STYLES, Painter, plain
 
@@ -28,7 +36,9 @@ def request_lines(painter: Painter, request: Pending, who: str = "") -> list[str
 
 
 class Question:
-    def __init__(self, request: Pending, painter: Painter, who: str) -> None:
+    """A request, its options, and the one that is selected."""
+
+    def __init__(self, request: Pending, painter: Painter, who: str, extra: Option | None = None) -> None:
         self.request, self._who = request, who
         self.answer: asyncio.Future[Decision | None] = asyncio.get_running_loop().create_future()
         self.listening = False
@@ -36,6 +46,7 @@ class Question:
         self.in_scrollback = 0
         """How many lines it took there, if it did not fit on the screen."""
         self._painter, self._options = painter, options(request)
+        self._options[-1:-1] = [extra] if extra else []
         self._selected = len(self._options) - 1 if _is_grave(request) else 0
         self._drawn: tuple[int, list[str]] = 0, []
 
@@ -45,7 +56,7 @@ class Question:
     def decision(self, typed: str) -> Decision | None:
         """What Enter would decide. Text that is no answer denies the call, and is the reason."""
         if typed.strip():
-            return read_answer(self.request, typed) or Decision(False, typed.strip())
+            return read_answer(self.request, typed, self._options) or Decision(False, typed.strip())
         return self._options[self._selected].decision if self._options else None
 
     def body(self) -> list[str]:
@@ -58,7 +69,7 @@ class Question:
         if self.in_scrollback:
             lines += self._painter.wrapped(plain(scroll_warning(self.in_scrollback), "bold yellow"), "↑ ", "yellow")
         for number, option in enumerate(self._options, 1):
-            selected = chosen and (chosen == option.decision or not (chosen.approved or option.decision.approved))
+            selected = chosen and (chosen is option.decision or not (chosen.approved or option.decision.approved))
             style = "bold cyan" if selected else "" if self.listening else "dim"
             label = plain(without_padding(option.label), style)
             label.append(f" ({option.word[0]})" if option.word else "", "not bold dim")

@@ -25,6 +25,7 @@ from prompt_toolkit.utils import get_cwidth
 from prompt_toolkit.widgets import SearchToolbar
 
 from harness_core import Decision, Pending, printable, shorten
+from harness_core.frontend import Option
 from harness_plugin_cli.terminal.stray import StrayOutput
 
 if TYPE_CHECKING:
@@ -115,10 +116,11 @@ class Screen:
                     await running
                     self._print_now()
 
-    async def ask(self, request: Pending) -> Decision | None:
+    async def ask(self, request: Pending, extra: Option | None = None) -> Decision | None:
+        """Show a request, perhaps with one more option, and wait for the answer."""
         from harness_plugin_cli.terminal.questions import Question
 
-        self.question = question = Question(request, self.painter, self.owner.who(request.session))
+        self.question = question = Question(request, self.painter, self.owner.who(request.session), extra)
         self._quiet_ticks = 0
         try:
             self.refresh()
