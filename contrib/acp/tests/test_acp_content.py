@@ -2,7 +2,9 @@ import random
 
 from markdown_it import MarkdownIt
 
+from harness_core import Action, Decision, Pending
 from harness_plugin_acp.content import literal, shown_diff
+from harness_plugin_acp.permissions import choices, request_content
 from harness_plugin_files.diffs import unified_diff
 
 
@@ -28,3 +30,11 @@ def test_text_stays_text_in_markdown():
         [block] = [token for token in MarkdownIt().parse(literal(text)) if token.content]
         assert {child.type for child in block.children or ()} <= {"text"}
         assert "".join(token.content for token in block.children or [block]).removesuffix("\n") == text
+
+
+def test_similar_commands_are_a_choice_only_when_they_are_offered():
+    request = Pending("c", "ask", "s", "run_shell", {}, Action(command="pytest -x"), offer="exactly `pytest -x`")
+    assert "similar-session" not in choices(request)
+    request.similar_offer = "`pytest ...`"
+    assert choices(request)["similar-session"].decision == Decision(True, scope="session", similar=True)
+    assert "Similar commands are `pytest ...`" in repr(request_content(request))

@@ -146,7 +146,7 @@ async def approve(args: Namespace) -> int:
                 raise UsageError(f"Call {request.id} can be approved only once: no plugin would remember it.")
             if request.id in calls and args.similar and not request.similar_offer:
                 raise UsageError(f"Call {request.id} offers no grant for similar commands. Leave --similar out.")
-        scope = "session" if args.similar and args.scope == "once" else args.scope
+        scope: Any = "session" if args.similar and args.scope == "once" else args.scope
         return {"approve": dict.fromkeys(calls, Decision(True, scope=scope, similar=args.similar))}
 
     return await _carry_on(args, decide)

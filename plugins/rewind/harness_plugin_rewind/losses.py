@@ -3,10 +3,11 @@
 import os
 import stat
 import time
-from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from collections.abc import Iterable
+from functools import cached_property
 
 from harness_core import CallStarted, Log, Stopped
+from harness_plugin_rewind.entries import Recording
 from harness_plugin_rewind.listing import parents
 from harness_plugin_rewind.states import ABSENT, IGNORED, NOT_COPIED, Note, is_copied, kind_of
 from harness_plugin_rewind.store import Snapshots
@@ -21,34 +22,44 @@ CLOCK_SLACK = 0.02
 """A file's time comes from a coarser clock than the log's."""
 
 
-class Work(NamedTuple):
-    """What tells a session's own files from others."""
+class OwnFiles:
+    """Tells the files that a session made. It reads the history only if it is asked, which few commands need."""
 
-    keys: Collection[str]
-    periods: list[tuple[float, float]]
-    """When it was running calls."""
+    def __init__(self, snapshots: Snapshots, log: Log) -> None:
+        self._snapshots, self._log = snapshots, log
+
+    def include(self, path: str, modified: float) -> bool:
+        """The user may have put a file into the session's folder since, and a file that was moved in keeps its time."""
+        if self._made.isdisjoint([path, *parents(path)]):
+            return False
+        return any(start - CLOCK_SLACK <= modified <= end for start, end in self._working_periods)
+
+    @cached_property
+    def _made(self) -> set[str]:
+        changes = self._snapshots.changes([entry.key for entry in self._log.entries(Recording, every_branch=True)])
+        return {each.path for each in changes if each.before == ABSENT and each.note in (Note.NONE, Note.UNSURE)}
+
+    @cached_property
+    def _working_periods(self) -> list[tuple[float, float]]:
+        """From the first call of each run to its end."""
+        periods, start = [], None
+        entries = [*self._log.entries(CallStarted, every_branch=True), *self._log.entries(Stopped, every_branch=True)]
+        for entry in sorted(entries, key=lambda entry: entry.id):
+            if isinstance(entry, CallStarted):
+                start = start or entry.time
+            elif start:
+                periods.append((start, entry.time))
+                start = None
+        return [*periods, (start, float("inf"))] if start else periods
 
 
-def working_periods(log: Log) -> list[tuple[float, float]]:
-    """From the first call of each run to its end."""
-    periods, start = [], None
-    entries = [*log.entries(CallStarted, every_branch=True), *log.entries(Stopped, every_branch=True)]
-    for entry in sorted(entries, key=lambda entry: entry.id):
-        if isinstance(entry, CallStarted):
-            start = start or entry.time
-        elif start:
-            periods.append((start, entry.time))
-            start = None
-    return [*periods, (start, float("inf"))] if start else periods
-
-
-def first_loss(snapshots: Snapshots, paths: Iterable[str], work: Work, *, caches: bool) -> str | None:
+def first_loss(snapshots: Snapshots, paths: Iterable[str], log: Log, *, caches: bool) -> str | None:
     """Names a file at or under these paths that has no copy, and was not made by the session.
 
     With `caches`, those are no loss either. The paths are from the workspace, and the snapshot must be up to date.
     """
     top, deadline = snapshots.scanner.top, time.monotonic() + SECONDS
-    made = {c.path for c in snapshots.changes(work.keys) if c.before == ABSENT and c.note in (Note.NONE, Note.UNSURE)}
+    own = OwnFiles(snapshots, log)
     pending = [path for path in paths if not (caches and any(_is_cache(top + folder) for folder in parents(path)))]
     while pending:
         path = pending.pop()
@@ -69,9 +80,7 @@ def first_loss(snapshots: Snapshots, paths: Iterable[str], work: Work, *, caches
         in_git = ".git" in path.split(os.sep)
         if state != ABSENT and is_copied(state) and not in_git:
             continue
-        # The user may have put a file into the session's folder since, and a file that was moved in keeps its time.
-        is_new = any(start - CLOCK_SLACK <= status.st_mtime <= end for start, end in work.periods)
-        if not is_new or made.isdisjoint([path, *parents(path)]):
+        if not own.include(path, status.st_mtime):
             reason = "part of a git repository" if in_git else NOT_COPIED.get(kind_of(state), NOT_COPIED[IGNORED])
             return f"{path} is {reason}."
     return None

@@ -16,7 +16,7 @@ from harness_plugin_rewind.blame import Subject
 from harness_plugin_rewind.database import PULSE_SECONDS, explained, folder_for
 from harness_plugin_rewind.entries import Recording, Unrecorded
 from harness_plugin_rewind.listing import TooLarge
-from harness_plugin_rewind.losses import Work, first_loss, working_periods
+from harness_plugin_rewind.losses import first_loss
 from harness_plugin_rewind.pruning import prune_daily
 from harness_plugin_rewind.scan import Scanner
 from harness_plugin_rewind.settings import MB, Settings
@@ -88,12 +88,11 @@ class Recorder:
             return None
         if outside := [path for path in existing if not os.path.join(path, "").startswith(top)]:
             return f"{outside[0]} is outside the workspace."
-        log, key = run.root.log, _current_key(run.root) or ""
-        work = Work([entry.key for entry in log.entries(Recording, every_branch=True)], working_periods(log))
+        key = _current_key(run.root) or ""
 
         def look(snapshots: Snapshots) -> str | None:
             snapshots.refresh(key)
-            return first_loss(snapshots, [path[len(top) :] for path in existing], work, caches=caches)
+            return first_loss(snapshots, [path[len(top) :] for path in existing], run.root.log, caches=caches)
 
         try:
             return await self.use(run, look)
