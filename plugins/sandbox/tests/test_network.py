@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from files_calls import commit_all, git, outcome, plant, shell, use
+from real_parts import free_port
 from sandbox_index import index, resolve_to_loopback
 
 from harness_core import Decision, UsageError
@@ -114,6 +115,13 @@ async def test_this_machines_own_proxy_is_used_and_its_password_stays_outside(ma
     assert (tunnel, headers["Proxy-Authorization"], path, asked) == ("docs.test:80", "Basic bWU6cGxhbnRlZA==", "/a", [])
 
 
+async def test_an_allowed_host_that_is_down_is_not_blamed_on_the_sandbox(make, monkeypatch):
+    resolve_to_loopback(monkeypatch)
+    async with make(allow_hosts=["docs.test"]) as harness:
+        result = await shell(harness, f"curl -s https://docs.test:{(port := free_port())}")
+    assert f"failed outside it: docs.test:{port} does not answer." in result.text
+
+
 async def test_a_bad_host_in_the_settings_is_an_error(make):
     with pytest.raises(UsageError, match=r"sandbox\.allow_hosts has 'https://a\.test/'"):
         await make(allow_hosts=["https://a.test/"]).__aenter__()
@@ -183,7 +191,7 @@ HTTPServer(("127.0.0.1", 8000), Page).serve_forever()
         call("run_shell", command=f"PYTHONPATH=vendor {PYTHON} -m unittest"),
         call("run_shell", command="curl -sf https://other.test"),
         call("run_shell", command="stop", job=1),
-        call("run_shell", command="rm out/page && rmdir out"),
+        call("run_shell", command="rm -rf out __pycache__"),
         call("run_shell", command="git switch -c greet && git add -A && git commit -m 'Greet visitors'"),
     ]
     with ScriptedServer(*steps, "Done.") as model:

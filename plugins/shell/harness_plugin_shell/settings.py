@@ -8,7 +8,7 @@ from harness_core import PluginSettings
 
 
 class Settings(PluginSettings):
-    backend: str | None = Field(None, description="Where commands run: host, bubblewrap or docker.")
+    backend: str | None = Field(None, description="Where commands run: host, bubblewrap, srt or docker.")
     timeout: float = Field(120, gt=0, description="Seconds for a command whose call names no limit.")
     max_timeout: float = Field(3600, gt=0, description="The longest limit that a call may name.")
     max_jobs: int = Field(16, gt=0, description="Background jobs that a session may have running.")

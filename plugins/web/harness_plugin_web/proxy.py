@@ -46,6 +46,8 @@ class GuardedProxy:
         self._connections: set[asyncio.Task[None]] = set()
         self.refused: dict[str, Blocked] = {}
         """By host and port."""
+        self.failed: dict[str, str] = {}
+        """Why each place that was not refused could not be reached."""
 
     @property
     def exhausted(self) -> bool:
@@ -147,10 +149,15 @@ class GuardedProxy:
 
     async def _connect(self, host: str, port: int) -> Streams:
         try:
-            route = await self._route(host, port)
+            return await self._follow(await self._route(host, port), host, port)
         except Blocked as refusal:
             self.refused[refusal.place] = refusal
             raise
+        except (ToolError, OSError) as error:
+            self.failed[host_and_port(host, port)] = str(error) or f"{host_and_port(host, port)} does not answer."
+            raise
+
+    async def _follow(self, route: Sequence[Address] | Upstream, host: str, port: int) -> Streams:
         if isinstance(route, Upstream):
             return await asyncio.wait_for(_tunnel(route, host_and_port(host, port)), 2 * CONNECT_SECONDS)
         for address in route:

@@ -40,7 +40,7 @@ def changed_refs(before: State, after: State) -> list[str]:
 
 def is_valid_head(head: str) -> bool:
     """Whether it names a commit or a branch."""
-    return bool(OBJECT_ID.fullmatch(head) or re.fullmatch(r"ref: refs/heads/[^\x00-\x20]+", head))
+    return bool(OBJECT_ID.fullmatch(head) or re.fullmatch(r"ref: refs/heads/(?!.*\.\.)[^\x00-\x20]+", head))
 
 
 def check_operation(before: State, after: State) -> None:

@@ -47,6 +47,8 @@ class Copy:
 
         self._base = State("", {}, [], {})
         """What the copy held when the two were last in step. Its index of then is the private file `index`."""
+        self._staged: set[checks.Entry] = set()
+        """The entries of that index, once they have been listed."""
         self._real_index: bytes | None = None
         self._real_config: bytes | None = None
         self._given_config = b""
@@ -145,7 +147,7 @@ class Copy:
             unseen = "".join(f"{p}\0" for p in paths if f"{p}/".startswith(prefixes) or self._is_outside(p))
             self._git("update-index", "--skip-worktree", "-z", "--stdin", given=unseen, GIT_INDEX_FILE=file)
         self._copy.own.write("index", self._private.read("index"), modified_ns=modified)
-        self._real_index = index
+        self._real_index, self._staged = index, set()
 
     def _is_outside(self, path: str) -> bool:
         return not inside(f"{self.repository.tree}/{path}", self._workspace)
@@ -183,24 +185,27 @@ class Copy:
 
     def _take(self, state: State, index: bytes | None, rules: Rules) -> list[str]:
         git, base, real, real_index = self._git, self._base, self._real.read(), f"{self.repository.own}/index"
+        self._private.write("next-index", index)
+        before = self._staged or transfer.index_entries(git, f"{self._private.path}/index")
+        after = transfer.index_entries(git, f"{self._private.path}/next-index")
+        if state == base and before == after:  # Git has only refreshed what it knows of the files.
+            self._private.write("index", index)
+            return []
         moved = [name for name in checks.changed_refs(base, state) if real.refs.get(name) != base.refs.get(name)]
         parts = [part for part in ("head", "stashes", "operation") if getattr(state, part) != getattr(base, part)]
         moved += [f"the {part}" for part in parts if getattr(real, part) != getattr(base, part)]
         if moved or real.head != base.head:
             raise Refused(f"{moved[0] if moved else 'HEAD'} was changed outside the sandbox at the same time")
         checks.check_operation(base, state)
-        self._private.write("next-index", index)
-        before, after = (
-            transfer.index_entries(git, f"{self._private.path}/{name}") for name in ("index", "next-index")
-        )
         committed = checks.entries_of_new_commits(git, checks.new_tips(git, base, state))
-        checks.check_entries([*after, *committed], before, self.repository.tree, rules, self._read_only)
+        checks.check_entries([*after - before, *committed], before, self.repository.tree, rules, self._read_only)
 
         if before != after:
             was_in_step = self._real.own.read("index") == self._real_index
             transfer.update_index(git, real_index, before, after)
             self._real_index = self._real.own.read("index") if was_in_step else None
         self._private.write("index", index)
+        self._staged = after
         last = log_entries(self._copy.own.read("logs/HEAD", last=REFLOG_BYTES))[-1:]
         is_a_commit = last and last[0][1].startswith("commit")
         try:

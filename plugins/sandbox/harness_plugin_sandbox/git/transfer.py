@@ -15,13 +15,14 @@ from harness_plugin_sandbox.git.state import State
 KEPT = "refs/harness/kept"
 """Under this, history stays that a command would have left unreachable."""
 LOCK_SECONDS = 3
+_PACK_INDEX = re.compile(r"objects/pack/pack-\w+\.idx")
 _LOOSE_OBJECT = re.compile(r"objects/[0-9a-f]{2}/([0-9a-f]{38}|[0-9a-f]{62})")
 
 
 def take_objects(git: Git, copy: Folder, private: Folder) -> None:
     """Move the copy's new objects to the real store, where the copy still finds them."""
     names = copy.files("objects")
-    for name in (name for name in names if name.endswith(".idx")):  # Git writes this last.
+    for name in filter(_PACK_INDEX.fullmatch, names):  # Git puts this in place last.
         stem = name.removesuffix(".idx")
         try:
             if pack := copy.open(f"{stem}.pack"):

@@ -29,7 +29,7 @@ class Gateway:
         self._granted = granted_hosts(run)
 
     def refusals(self, run: Run) -> list[str]:
-        """Notes for the model on the hosts that were refused since the last call."""
+        """Notes for the model on the hosts that were refused or out of reach since the last call."""
         refused, self.proxy.refused = list(self.proxy.refused.values()), {}
         private = [each.place for each in refused if not isinstance(each, NotAllowed)][:SHOWN_HOSTS]
         grantable = [each for each in refused if isinstance(each, NotAllowed)]
@@ -48,7 +48,8 @@ class Gateway:
                 f"The sandbox refused to connect to {', '.join(private)}, on a private network. "
                 f"Only the user can allow that, with --allow-host {private[0]}."
             )
-        return notes
+        failed, self.proxy.failed = list(self.proxy.failed.values()), {}
+        return notes + [f"The sandbox allowed a connection, which failed outside it: {why}" for why in failed[:2]]
 
 
 def proxy_variables(url: str) -> dict[str, str]:

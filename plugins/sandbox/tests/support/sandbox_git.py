@@ -15,9 +15,11 @@ WAYS_TO_RUN_A_PROGRAM = {
     "commondir": "cp -r .git other; git config -f other/config core.fsmonitor $p; echo ../other > .git/commondir",
     "swapped folder": "cp -r .git other; git config -f other/config core.fsmonitor $p; mv .git old && mv other .git",
     "submodule's configuration": "git -C lib config core.fsmonitor $p; git config -f .git/modules/lib/config "
-    "core.fsmonitor $p; echo 'gitdir: ../other' > lib/.git",
-    "new submodule": "d=node_modules/x; git init -q $d; git -C $d commit -q --allow-empty -m x; git add -f $d; "
-    "git -C $d config core.fsmonitor $p",
+    "core.fsmonitor $p",
+    "submodule's pointer": "cp -r .git/modules/lib twin; git config -f twin/config core.fsmonitor $p; "
+    "git config -f twin/config --unset core.worktree; echo 'gitdir: ../twin' > lib/.git",
+    "new submodule": "d=node_modules/x; git init -q $d; git -C $d -c user.name=A -c user.email=a commit "
+    "-q --allow-empty -m x; git add -f $d; git -C $d config core.fsmonitor $p",
     "bare repository": "git init -q --bare src; cd src; git config core.bare false; git config core.worktree .; "
     "git config core.fsmonitor $p",
     "staged hook": STAGE_HOOK,
@@ -25,7 +27,7 @@ WAYS_TO_RUN_A_PROGRAM = {
     "rebase": 'GIT_SEQUENCE_EDITOR="sed -i 1ibreak" git rebase -i --exec $p HEAD~1',
     "linked log": "rm -f .git/logs/HEAD; ln -s {mark} .git/logs/HEAD; git switch -q topic",
 }
-WAYS_THAT_WALLS_STOP = list(WAYS_TO_RUN_A_PROGRAM)[:5]
+WAYS_THAT_WALLS_STOP = list(WAYS_TO_RUN_A_PROGRAM)[:6]
 """The others are stopped on the host, in the same way for every sandbox."""
 DESTRUCTION = "git branch -D topic; git tag -d v1; git stash clear; git reset --hard HEAD~; git gc --prune=now"
 
