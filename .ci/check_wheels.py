@@ -30,7 +30,7 @@ package = importlib.import_module(f"harness_plugin_{name}")
 for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
     importlib.import_module(module.name)
 model = ScriptedModel(call("run_shell", command="echo $((6 * 7))"), "Done.")
-result = Harness(model, workspace=".", require=[name], approver=lambda request: True).run_sync("Work it out.")
+result = Harness(model, workspace=".", require=sys.argv[2:], approver=lambda request: True).run_sync("Work it out.")
 assert result.stop == "done", result
 print([message.text for message in model.requests[-1].messages if message.role == "tool"])
 """
@@ -71,9 +71,11 @@ def check_alone(name, scratch):
         [distribution] = distributions(path=[str(wheel)])
         assert distribution.metadata["Description"], f"{wheel} has no README"
     run("uv", "pip", "install", "--python", "env", *wheels, cwd=folder)
-    plugins = [plugin for wheel_name in names for plugin in PROJECTS[wheel_name]["entry-points"]["harness"]]
+    plugins = [
+        plugin for wheel_name in names for plugin in PROJECTS[wheel_name].get("entry-points", {}).get("harness", ())
+    ]
     assert states(scripts, folder) == dict.fromkeys(plugins, "on"), name
-    shell_result = run(scripts / "python", "-c", TASK, name, cwd=folder)
+    shell_result = run(scripts / "python", "-c", TASK, name, *plugins, cwd=folder)
     assert ("42" in shell_result) == ("shell" in names), (name, shell_result)
     if name == "shell":
         run("uv", "pip", "uninstall", "--python", "env", "harness-plugin-shell", cwd=folder)

@@ -1,15 +1,20 @@
-"""The kernel of harness. Plugins and programs import from here, `harness_core.wire` and `harness_core.testing`."""
+"""The kernel of harness. Import from here, and from its toolkits `wire`, `frontend` and `testing`."""
 
-from harness_core.api.harness import Decisions, Harness, ResumeArguments, RunArguments, result_of
+from harness_core.api.harness import Harness, KeyFunction
+from harness_core.api.partial import partial_outputs
 from harness_core.api.run import Child, Run
+from harness_core.api.runner import Decisions, ResumeArguments, RunArguments, Runner, result_of
+from harness_core.api.stored import StoredSessions
 from harness_core.contracts.commands import Command, SlashCommand, SlashContext, SlashReply, stop_signals
 from harness_core.contracts.extensions import (
     ApprovalPolicy,
     CompactionStrategy,
     ContextProvider,
+    InstructionsFunction,
     LoopEvaluator,
     Middleware,
     Order,
+    Role,
     StoreOpener,
 )
 from harness_core.contracts.functions import FunctionTool, ToolLike, tool
@@ -25,8 +30,8 @@ from harness_core.contracts.models import (
     ModelSpec,
 )
 from harness_core.contracts.settings import CoreSettings, Flag, Harmless, NotRemembered, PluginSettings
-from harness_core.contracts.store import Blobs, InboxItem, Lease, SessionInfo, Store
-from harness_core.contracts.threads import in_thread
+from harness_core.contracts.store import Blobs, InboxItem, Lease, SessionInfo, SessionSummary, Store
+from harness_core.contracts.threads import awaited, in_thread
 from harness_core.contracts.tools import Call, Pause, Tool, ToolResult, Toolset
 from harness_core.data.approval import Action, Approver, Decision, Effect, Pending, Verdict
 from harness_core.data.entries import (
@@ -35,6 +40,7 @@ from harness_core.data.entries import (
     ApprovalAsked,
     Branched,
     Briefed,
+    CallDeferred,
     CallFinished,
     CallMade,
     CallStarted,
@@ -47,6 +53,7 @@ from harness_core.data.entries import (
     Reply,
     RunOptions,
     Stopped,
+    Tagged,
     ToolSpec,
     UnknownEntry,
     UsageReported,
@@ -81,7 +88,10 @@ from harness_core.data.events import (
 from harness_core.data.messages import Content, Image, Message, Part, Reasoning, Text, ToolCall, Usage, VendorBlock
 from harness_core.data.records import Record
 from harness_core.data.text import printable, shorten
-from harness_core.engine.lifecycle import PromptInput, prompt_parts
+from harness_core.engine.following import events_from
+from harness_core.engine.history import HistoryInput, history_messages
+from harness_core.engine.options import checked_tags
+from harness_core.engine.prompts import PromptInput, prompt_parts
 from harness_core.engine.results import store_images
 from harness_core.engine.services import open_store
 from harness_core.engine.state import AgentConfig
@@ -94,10 +104,12 @@ from harness_core.settings.plugins import Contribution, Plugin, Plugins, lazy_ex
 from harness_core.storage.files import private_folder, read_limited, read_versioned, write_private, write_versioned
 from harness_core.storage.sessions import load_log
 from harness_core.storage.sqlite import SQLiteStore
+from harness_core.storage.summaries import SUMMED, summarise, tag_data
 
 __all__ = [
     "MASK",
     "SECRET_NAME",
+    "SUMMED",
     "Action",
     "Again",
     "AgentConfig",
@@ -111,6 +123,7 @@ __all__ = [
     "Branched",
     "Briefed",
     "Call",
+    "CallDeferred",
     "CallFinished",
     "CallMade",
     "CallNote",
@@ -142,8 +155,11 @@ __all__ = [
     "Harmless",
     "Harness",
     "HarnessError",
+    "HistoryInput",
     "Image",
     "InboxItem",
+    "InstructionsFunction",
+    "KeyFunction",
     "Lease",
     "LeaseLost",
     "Log",
@@ -175,13 +191,16 @@ __all__ = [
     "Reply",
     "Result",
     "ResumeArguments",
+    "Role",
     "Run",
     "RunArguments",
     "RunFinished",
     "RunOptions",
+    "Runner",
     "SQLiteStore",
     "SessionBusy",
     "SessionInfo",
+    "SessionSummary",
     "SlashCommand",
     "SlashContext",
     "SlashReply",
@@ -190,6 +209,8 @@ __all__ = [
     "Store",
     "StoreError",
     "StoreOpener",
+    "StoredSessions",
+    "Tagged",
     "Text",
     "TextDelta",
     "TextWithdrawn",
@@ -208,9 +229,13 @@ __all__ = [
     "VendorBlock",
     "Verdict",
     "View",
+    "awaited",
     "check_pairing",
+    "checked_tags",
     "estimate_tokens",
+    "events_from",
     "explain",
+    "history_messages",
     "hookimpl",
     "hookspec",
     "in_thread",
@@ -218,6 +243,7 @@ __all__ = [
     "load_log",
     "notice_message",
     "open_store",
+    "partial_outputs",
     "printable",
     "private_folder",
     "prompt_parts",
@@ -228,6 +254,8 @@ __all__ = [
     "stop_signals",
     "store_images",
     "suggest",
+    "summarise",
+    "tag_data",
     "tool",
     "without_password",
     "write_private",

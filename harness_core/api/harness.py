@@ -1,85 +1,69 @@
 """`Harness`: the object that a program holds."""
 
 import asyncio
-import secrets
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, Self, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Self, TypeVar, Unpack, overload
 
+from pydantic import SecretStr
 from typing_extensions import TypeForm
 
 from harness_core.api.run import Run
+from harness_core.api.runner import ResumeArguments, RunArguments, result_of
+from harness_core.api.stored import StoredSessions
+from harness_core.contracts.extensions import InstructionsFunction
 from harness_core.contracts.functions import ToolLike
 from harness_core.contracts.models import Model
-from harness_core.contracts.output import parse_output
 from harness_core.contracts.settings import CoreOptions
 from harness_core.contracts.store import Blobs, Store
 from harness_core.data.approval import Answer, Approver, Pending
-from harness_core.data.entries import CallStarted, Configured, Prompt, Reply, Stopped
-from harness_core.data.errors import SessionBusy, UsageError
-from harness_core.data.events import Event, OutputT, Result
+from harness_core.data.entries import ApprovalAnswered, Configured, Prompt, Stopped
+from harness_core.data.errors import SessionBusy, UsageError, suggest
+from harness_core.data.events import Event, OutputT, Result, RunFinished
 from harness_core.engine import decisions
 from harness_core.engine.calls import close_calls
 from harness_core.engine.channel import Channel
-from harness_core.engine.decisions import Approvals, Denials, collect_decisions
 from harness_core.engine.extensions import of_the_program
+from harness_core.engine.following import events_from, follow_here
+from harness_core.engine.history import history_messages
 from harness_core.engine.journal import CANCEL
-from harness_core.engine.lifecycle import PromptInput, Start, connect_model, prompt_parts, release_session, take_session
+from harness_core.engine.lifecycle import Start, release_session, take_session
+from harness_core.engine.lifetime import Lifetime
 from harness_core.engine.models import Models
-from harness_core.engine.options import find_output, recall_model
+from harness_core.engine.options import checked_tags, log_tags, recall_model, take_up
+from harness_core.engine.prompts import PromptInput, prompt_parts
 from harness_core.engine.results import store_images
 from harness_core.engine.scheduler import Scheduler
 from harness_core.engine.services import Given, Services, open_store
-from harness_core.engine.state import AgentConfig, RunState
+from harness_core.engine.state import AgentConfig, RunState, logger
 from harness_core.log.log import Log
 from harness_core.log.view import TokenCounter, estimate_tokens
 from harness_core.settings.config import Config
 from harness_core.settings.plugins import Plugins
-from harness_core.storage import sessions
+from harness_core.storage.sessions import check_session_id, last_setup, load_log
 from harness_core.storage.sqlite import SQLiteStore
 
+POLL_SECONDS = 0.2
+"""How often a session that runs in another process is looked at."""
+KeyFunction = Callable[[Run[Any]], str | Awaitable[str | None] | None]
+"""Gives the key for a run's model, or None for the configured one."""
 T = TypeVar("T")
 
 
-class RunArguments(TypedDict, total=False):
-    """The keywords of `Harness.run` and `Harness.stream`, beside `output`."""
-
-    session: str | None
-    """The session to start or continue. By default, a new one."""
-    model: str | Model | None
-    """For this run, in place of the harness's own."""
-    expect: int | None
-    """Start only if the log has this many entries, as when you last read it."""
-
-
-class Decisions(TypedDict, total=False):
-    """The keywords of `Harness.decide`. Each names calls by their `Pending.id`."""
-
-    approve: Approvals
-    """Ids, or a `Decision` for each."""
-    deny: Denials
-    """Ids, or a reason for each."""
-    answers: Mapping[str, str] | None
-    """The answer to each question."""
-
-
-class ResumeArguments(Decisions, total=False):
-    """The keywords of `Harness.resume` and `Harness.stream_resume`, beside `output`."""
-
-    model: str | Model | None
-    """By default, the one that the run was given."""
-    expect: int | None
-
-
-class Harness(Generic[OutputT]):
+class Harness(StoredSessions[OutputT]):
     """An agent, assembled from the installed plugins. It serves many sessions at once.
 
     Without a `workspace` it has no files, shell, web, MCP or shared memory. Any of the kernel's settings can be a
     keyword, and `settings` holds a table for each plugin. With `lazy`, the model's SDK and the tools' schemas are left
     for the first run to load.
+
+    `instructions` and `api_key` may be functions of the run, and `make_deps` gives `deps` to a run that was given none.
+    Enter it with `async with` to keep its connections open. Otherwise each call opens and closes them.
     """
 
     def __init__(
@@ -87,6 +71,9 @@ class Harness(Generic[OutputT]):
         model: str | Model | None = None,
         *,
         tools: Sequence[ToolLike] = (),
+        instructions: str | InstructionsFunction | None = None,
+        api_key: str | SecretStr | KeyFunction | None = None,
+        make_deps: Callable[[Run[Any]], object] | None = None,
         workspace: str | Path | None = None,
         store: str | Path | Store | None = None,
         output: TypeForm[OutputT] | None = None,
@@ -101,15 +88,18 @@ class Harness(Generic[OutputT]):
         model_object = model if isinstance(model, Model) else None
         location = str(store) if isinstance(store, str | Path) else None
         keywords = {**core_settings, "model": None if model_object else model, "store": location}
+        keywords["instructions"] = None if callable(instructions) else instructions
+        keywords["api_key"] = None if callable(api_key) else api_key
         given = {**(settings or {}), **{key: value for key, value in keywords.items() if value is not None}}
         self.config = Config(workspace, given, restored=restored)
         """Where it works, and its settings."""
         self.plugins = Plugins(self.config, plugins)
         core = self.config.core
-        self.agent = AgentConfig(core.name, core.instructions, core.max_steps, model_object, output)
+        self.agent = AgentConfig(core.name, instructions or core.instructions, core.max_steps, model_object, output)
         """What each run starts from. Set its `model` to switch all later runs."""
         self._services = Services(self.plugins, of_the_program(tools), count_tokens, lazy=lazy)
-        self._services.approver = approver
+        self._services.approver, self._services.make_deps = approver, make_deps
+        self._services.key_for = api_key if callable(api_key) else None
         self._services.model_overrides_session = bool(restored and (model or given.get("model")))
         self._scheduler = Scheduler()
         self.running: Mapping[str, Run] = self._scheduler.public
@@ -117,6 +107,8 @@ class Harness(Generic[OutputT]):
         self.redactor = self._services.redactor
         """Masks the secrets that this harness knows. A plugin may `add` its own."""
         self._lazy = lazy
+        self._lifetime = Lifetime(self._open, self._close)
+        self._background: set[asyncio.Task[None]] = set()
         # One in memory is kept from entry to entry, or a second `run_sync` would find it empty.
         self._store = (
             store if isinstance(store, Store) else SQLiteStore(":memory:") if core.store == ":memory:" else None
@@ -131,33 +123,48 @@ class Harness(Generic[OutputT]):
             if not isinstance(store := location, Store):
                 store = await open_store(Plugins(config, arguments.get("plugins", ()), lenient=True), store)
                 stack.push_async_callback(store.aclose)
-            setup = await sessions.last_setup(store, session)
+            setup = await last_setup(store, session)
             if not setup:  # It has been opened, and has never run.
                 arguments["workspace"] = arguments.get("workspace") or (await store.info(session)).workspace or None
         return cls(**{**arguments, "store": location}, restored=setup)
 
     async def __aenter__(self) -> Self:
-        if self._services.is_open:
+        if self._is_entered or self._services.is_open:
             raise UsageError("This harness is in use already.")
-        await self._services.open(
-            self._store, connect=bool(self.config.core.model and not self.agent.model) and not self._lazy
-        )
+        await self._open(connect=not self._lazy)
+        self._is_entered = True
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for run in list(self._scheduler.running.values()):
-            await self._scheduler.abandon(run)
+        try:
+            await self._close()
+        finally:
+            self._is_entered = False
+
+    async def _open(self, *, connect: bool = False) -> None:
+        is_named = bool(self.config.core.model) and not self.agent.model and not self._services.key_for
+        await self._services.open(self._store, connect=connect and is_named)
+
+    async def _close(self) -> None:
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*(self._scheduler.abandon(run, grace=True) for run in self._scheduler.running.values()))
         await self._services.aclose()
 
     @property
-    def store(self) -> Store:
-        """Where its sessions are kept."""
-        return self._entered().store
+    def make_deps(self) -> Callable[[Run[Any]], object] | None:
+        """The function that gives `deps` to a run that was given none."""
+        return self._services.make_deps
+
+    @property
+    def api_key_function(self) -> KeyFunction | None:
+        """The `api_key` argument, if that is a function. No model is then connected before a run starts."""
+        return self._services.key_for
 
     @property
     def models(self) -> Models:
         """Connects models by name."""
-        return self._entered().models
+        return self._opened().models
 
     @property
     def approver(self) -> Approver | None:
@@ -171,17 +178,61 @@ class Harness(Generic[OutputT]):
     def stream(
         self, prompt: PromptInput, *, output: Any = None, **arguments: Unpack[RunArguments]
     ) -> AsyncGenerator[Event, None]:
-        """Run a prompt and yield its events, the last a `RunFinished`. Closing the stream cancels the run."""
-        session = arguments.pop("session", None)
-        start = Start(prompt_parts(prompt), {}, arguments.pop("expect", None), Given(output=output, **arguments))  # type: ignore[misc]
-        return self._stream(self.new_session_id() if session is None else session, start)
+        """Run a prompt and yield its events, the last a `RunFinished`.
+
+        Closing the stream cancels the run, once a tool with side effects has had `grace_seconds` to finish.
+        """
+        return self._stream(*self._prompting(prompt, output, arguments))
 
     def stream_resume(
         self, session: str, *, output: Any = None, **arguments: Unpack[ResumeArguments]
     ) -> AsyncGenerator[Event, None]:
-        """Carry a session on, after a stop or a crash, with the model and the output type that its run was given."""
-        expect, given = arguments.pop("expect", None), Given(arguments.pop("model", None), output)
-        return self._stream(session, Start(None, collect_decisions(**arguments), expect, given))  # type: ignore[misc]
+        """Carry a session on, after a stop or a crash, with the model, output and instructions of its run."""
+        return self._stream(session, _resuming(output, arguments))
+
+    async def start(self, prompt: PromptInput, *, output: Any = None, **arguments: Unpack[RunArguments]) -> str:
+        """Start a run that outlives the caller, though not the harness. Returns the session's id."""
+        session, start = self._prompting(prompt, output, arguments)
+        await self._start(session, start)
+        return session
+
+    async def start_resume(self, session: str, *, output: Any = None, **arguments: Unpack[ResumeArguments]) -> None:
+        """Like `resume`, without waiting. If a run is going, it gets the decisions."""
+        start = _resuming(output, arguments)
+        try:
+            await self._start(session, start)
+        except SessionBusy:
+            if not start.decisions or start.expect is not None:
+                raise
+            async with self._in_use():
+                log = await self.log(session)
+                if not start.given.tags.items() <= log.tags.items():
+                    raise
+                answered = await decisions.decide(self.store, self.redactor, log, start.decisions)
+                await self._in_background(self._resume_if_missed(session, replace(start, decisions={}), answered))
+
+    async def follow(self, session: str, after: int | None = 0) -> AsyncGenerator[Event, None]:
+        """The session's events after entry `after`, up to the end of its latest run. Closing this cancels nothing.
+
+        With `after=None`, only the events of that run. If this harness runs it, text comes as it streams, and so do
+        children's events. Otherwise each reply comes whole.
+        """
+        log = None
+        async with self._in_use():
+            while not ((run := self._scheduler.running.get(session)) and run.started):
+                running = bool(run) or (await self.store.info(session)).running  # Asked first, so no entry is missed.
+                log = await self.log(session, log or Log(session))
+                after = log.before_last_run if after is None else after
+                for event in events_from(log.all[after:]):
+                    yield event
+                after = max(after, len(log.all))
+                if not running:
+                    yield RunFinished(await self.result(log), session=session)
+                    return
+                await asyncio.sleep(0.01 if run else POLL_SECONDS)
+            async with aclosing(follow_here(run, run.log.before_last_run if after is None else after)) as events:
+                async for event in events:
+                    yield event
 
     @overload
     async def run(self, prompt: PromptInput, **arguments: Unpack[RunArguments]) -> Result[OutputT]: ...
@@ -206,25 +257,41 @@ class Harness(Generic[OutputT]):
     @overload
     def run_sync(self, prompt: PromptInput, *, output: TypeForm[T], **arguments: Unpack[RunArguments]) -> Result[T]: ...
     def run_sync(self, prompt: PromptInput, **arguments: Any) -> Result[Any]:
-        """Enter the harness, `run`, and leave it: for scripts that have no event loop."""
+        """`run`, for code that is not async. Where an event loop is running, as in a notebook, it uses a thread."""
+        session = arguments["session"] = (
+            self.new_session_id() if arguments.get("session") is None else arguments["session"]
+        )
+
+        def cut_short() -> None:  # Ctrl-C is an explicit cancel, so no tool is waited for.
+            if run := self.running.get(session):
+                run.stop("cancelled", now=True)
 
         async def once() -> Result[Any]:
             async with self:
-                return await result_of(self.stream(prompt, **arguments))
+                try:
+                    return await asyncio.shield(result_of(self.stream(prompt, **arguments)))
+                finally:
+                    cut_short()
 
-        with suppress(RuntimeError):
-            asyncio.get_running_loop()
-            raise UsageError("An event loop is running here, so use `async with harness` and `await harness.run`.")
-        return asyncio.run(once())
+        if self._services.is_open:
+            raise UsageError("This harness is in use on an event loop, so call `await harness.run` there.")
+        if not _a_loop_is_running():
+            return asyncio.run(once())
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                return pool.submit(copy_context().run, asyncio.run, once()).result()
+            finally:
+                cut_short()
 
     async def steer(self, session: str, prompt: PromptInput) -> None:
         """Send a message that lands before the session's next model call, in whichever process runs it."""
         await asyncio.sleep(0)  # A run whose task was only just made gets to start.
         if run := self._scheduler.running.get(session):
             await run.begun.wait()
-        await self.store.info(session)
-        parts = await store_images(Blobs(self.store, session), prompt_parts(prompt))
-        await decisions.post(self.store, self.redactor, session, Prompt(parts, steering=True))
+        async with self._in_use():
+            await self.store.info(session)
+            parts = await store_images(Blobs(self.store, session), prompt_parts(prompt))
+            await decisions.post(self.store, self.redactor, session, Prompt(parts, steering=True))
 
     async def cancel(self, session: str) -> None:
         """Stop the session's run, wherever it is. If none is going, close the calls that wait."""
@@ -236,102 +303,118 @@ class Harness(Generic[OutputT]):
             async with self.open(session) as run:
                 waiting = {request.session for request in await decisions.pending_in(self.store, run.log)}
                 if waiting or run.log.branch.open_calls:
-                    close_calls(run._state, "the run was cancelled")
+                    close_calls(run._state, "the run was cancelled", deferred_too=True)
                     run.append(Stopped("cancelled"))
             for child in waiting - {session}:
                 await self.cancel(child)
         except SessionBusy:
-            await self.store.post(session, CANCEL, 1, b"{}")
-
-    async def decide(self, session: str, **decided: Unpack[Decisions]) -> None:
-        """Record decisions and run nothing. A run that is waiting for them, anywhere, carries on."""
-        await decisions.decide(self.store, self.redactor, await self.log(session), collect_decisions(**decided))
-
-    async def pending(self, session: str | Log) -> list[Pending]:
-        """What waits for the user, in the session and its children."""
-        return await decisions.pending_in(self.store, session if isinstance(session, Log) else await self.log(session))
-
-    async def log(self, session: str, known: Log | None = None) -> Log:
-        """A session as it stands. A `known` log is brought up to date, which reads only what is new."""
-        return await (
-            sessions.read_log(self.store, session, known) if known else sessions.load_log(self.store, session)
-        )
+            async with self._in_use():
+                await self.store.post(session, CANCEL, 1, b"{}")
 
     async def live_log(self, session: str) -> Log:
         """The log that this harness's runs of the session add to. It reads only what is new, and goes on changing."""
         if (run := self._scheduler.running.get(session)) and run.begun.is_set():
             return run.log
-        log = await sessions.load_log(self.store, session, self._services.take_log(session))
+        async with self._in_use():
+            log = await load_log(self.store, session, self._services.take_log(session))
         self._services.keep_log(log)
         return log
 
-    async def result(self, log: Log, after: int | None = None) -> Result[OutputT]:
-        """The result of a log's last run, or of all that came `after` an entry.
-
-        If that run has not ended, `stop` is "running", or after a crash, "interrupted".
-        """
-        worked = max([entry.id for kind in (Prompt, Reply, CallStarted) if (entry := log.last(kind))], default=0)
-        stops = list(log.entries(Stopped))
-        if stops and stops[-1].id > max(worked, after or 0):
-            stopped = stops.pop()
-        else:
-            stopped = Stopped("running" if (await self.store.info(log.session)).running else "interrupted")
-        result = log.result(stopped, (stops[-1].id if stops else 0) if after is None else after)
-        if result.stop != "done":
-            result.pending = await self.pending(log)
-        elif output := find_output(self._services, log, self.agent.output):
-            result.output = parse_output(output, result.text)
-        return result
-
-    async def fork(self, session: str, at: int | None = None, *, name: str | None = None) -> str:
-        """A new session that starts as a copy of this one up to entry `at`. Returns its id."""
-        name = sessions.check_session_id(name or self.new_session_id())
-        await sessions.fork(self.store, session, at, name)
-        return name
-
     @asynccontextmanager
     async def open(
-        self, session: str, *, create: bool = False, model: str | Model | None = None, connect: bool = False
+        self,
+        session: str,
+        *,
+        create: bool = False,
+        model: str | Model | None = None,
+        connect: bool = False,
+        deps: object = None,
+        tags: Mapping[str, str] | None = None,
     ) -> AsyncIterator[Run]:
-        """Hold a session without running it: to append, compact or branch. `connect` if you need `run.model`."""
-        run = self._new_run(session, None)
-        await take_session(run, create=create)
-        known = len(run.log.all)
-        try:
-            if connect or model:
-                await connect_model(run, Given(model or recall_model(run)))
-            yield run.public
-        finally:
-            stopped = run.log.last(Stopped)
-            await release_session(run, stopped.reason if stopped and len(run.log.all) > known else None)
-
-    @staticmethod
-    def new_session_id() -> str:
-        """A random id, for a caller that must know it before the run starts."""
-        return secrets.token_hex(6)
+        """Hold a session without running it: to append, compact or branch. `connect` for `run.model` and `run.deps`."""
+        async with self._in_use():
+            run, tags = self._new_run(session, None), checked_tags(tags)
+            run.deps = deps
+            await take_session(run, create=create)
+            known = len(run.log.all)
+            try:
+                log_tags(run, tags)
+                if connect or model:
+                    await take_up(run, Given(model or recall_model(run), deps=deps))
+                yield run.public
+            finally:
+                stopped = run.log.last(Stopped) if len(run.log.all) > known else None
+                await release_session(run, stopped.reason if stopped else None)
 
     async def ask_approver(self, request: Pending) -> Answer:
         """The approver's answer; None if there is no approver."""
         return await self._services.ask_approver(request)
 
-    def _entered(self) -> Services:
-        if not self._services.is_open:
-            raise UsageError("Enter the harness first (`async with Harness(...) as harness`), or use `run_sync`.")
-        return self._services
-
     def _new_run(self, session: str, channel: Channel | None) -> RunState:
-        state = RunState(self._entered(), sessions.check_session_id(session), replace(self.agent), None, channel)
+        state = RunState(self._opened(), check_session_id(session), replace(self.agent), None, channel)
         Run(self, self._scheduler, state)
         return state
 
+    def _prompting(self, prompt: PromptInput, output: Any, arguments: RunArguments) -> tuple[str, Start]:
+        given, session = _given(output, arguments, RunArguments), arguments.get("session")
+        start = Start(
+            prompt_parts(prompt), {}, arguments.get("expect"), given, history_messages(arguments.get("history"))
+        )
+        return self.new_session_id() if session is None else session, start
+
     def _stream(self, session: str, start: Start) -> AsyncGenerator[Event, None]:
-        return self._scheduler.stream(session, start, partial(self._new_run, session))
+        events = self._scheduler.stream(session, start, partial(self._new_run, session))
+
+        async def while_open() -> AsyncGenerator[Event, None]:
+            async with self._in_use(), aclosing(events):
+                async for event in events:
+                    yield event
+
+        return events if self._is_entered else while_open()
+
+    async def _start(self, session: str, start: Start) -> None:
+        async with self._in_use():
+            task = await self._scheduler.start(session, start, partial(self._new_run, session))
+            await self._in_background(asyncio.wait([task]))
+
+    async def _in_background(self, work: Awaitable[object]) -> None:
+        """Go on with something after the present call has returned, and keep the harness open for it."""
+
+        async def keep_open() -> None:
+            async with self._in_use():
+                try:
+                    await work
+                except Exception:
+                    logger.exception("A session could not be resumed")
+
+        self._background.add(task := asyncio.create_task(keep_open()))
+        task.add_done_callback(self._background.discard)
+        await asyncio.sleep(0)  # So that it has begun.
+
+    async def _resume_if_missed(self, session: str, start: Start, answered: list[Pending]) -> None:
+        """The run that decisions were posted to may end before it sees them."""
+        for asker in {request.session for request in answered}:
+            while any(item.kind == ApprovalAnswered.kind for item in await self.store.inbox(asker)):
+                with suppress(SessionBusy):
+                    return await self._start(session, start)
+                await asyncio.sleep(POLL_SECONDS)
 
 
-async def result_of(events: AsyncGenerator[Event, None]) -> Result[Any]:
-    """Read a run's events to the end, and return its result."""
-    async with aclosing(events):
-        async for last in events:  # noqa: B007
-            pass
-    result: Result[Any] = last.result  # type: ignore[attr-defined]
-    return result
+def _given(output: Any, arguments: Mapping[str, Any], known: type) -> Given:
+    for unknown in sorted(arguments.keys() - known.__annotations__):
+        raise TypeError(f"There is no argument {unknown!r}.{suggest(unknown, known.__annotations__)}")
+    get = arguments.get
+    return Given(get("model"), output, get("deps"), get("instructions") or "", checked_tags(get("tags")))
+
+
+def _resuming(output: Any, arguments: ResumeArguments) -> Start:
+    decided = decisions.collect_decisions(
+        arguments.get("approve", ()), arguments.get("deny", ()), arguments.get("answers")
+    )
+    return Start(None, decided, arguments.get("expect"), _given(output, arguments, ResumeArguments))
+
+
+def _a_loop_is_running() -> bool:
+    with suppress(RuntimeError):
+        return bool(asyncio.get_running_loop())
+    return False

@@ -6,7 +6,9 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, cast
+
+from typing_extensions import TypeVar
 
 from harness_core.contracts.functions import ToolLike
 from harness_core.contracts.models import Completion, Model
@@ -15,12 +17,14 @@ from harness_core.data.approval import Verdict
 from harness_core.data.entries import Branched, Briefed, CallFinished, ChildStarted, Entry, Stopped
 from harness_core.data.errors import UsageError, suggest
 from harness_core.data.events import Alert, CallOutput, Event, Result
-from harness_core.data.messages import Message, Usage
+from harness_core.data.messages import Content, Message, Usage
 from harness_core.engine import approval, calls, compaction, context, results
-from harness_core.engine.extensions import of_the_program
-from harness_core.engine.lifecycle import PromptInput, Start, prompt_parts
+from harness_core.engine.lifecycle import Start
+from harness_core.engine.options import take_up
+from harness_core.engine.prompts import PromptInput, prompt_parts, screen
 from harness_core.engine.requests import new_request, side_call
 from harness_core.engine.scheduler import Scheduler
+from harness_core.engine.services import Given
 from harness_core.engine.state import AgentConfig, RunState
 from harness_core.log.log import Log
 from harness_core.log.view import View
@@ -29,10 +33,14 @@ if TYPE_CHECKING:
     from harness_core.api.harness import Harness
 
 E = TypeVar("E", bound=Entry)
+DepsT = TypeVar("DepsT", covariant=True, default=object)
 
 
-class Run(Injected):
-    """One stretch of work on a session. Every extension's method is given it, and so is a tool that asks for it."""
+class Run(Injected, Generic[DepsT]):
+    """One stretch of work on a session. Every extension's method is given it, and so is a tool that asks for it.
+
+    Annotate it as `Run[MyDeps]` to give `deps` a type.
+    """
 
     def __init__(self, harness: "Harness", scheduler: Scheduler, state: RunState) -> None:
         self._scheduler, self._state, state.public = scheduler, state, self
@@ -41,8 +49,6 @@ class Run(Injected):
         """With its `config`, `store`, `models` and `redactor`."""
         self.session = state.session
         """The session's id."""
-        self.agent = state.agent
-        """This run's name, model, output type and step limit."""
         self.lineage: list[Run] = [each.public for each in state.lineage]
         """This run, its parent, and so on up to `root`."""
         self.parent: Run | None = self.lineage[1] if state.parent else None
@@ -55,6 +61,21 @@ class Run(Injected):
         """For large data, which an entry then names by its hash."""
         self.state = state.scratch
         """Plugins' scratch space, gone when the run ends. What must last goes in the log."""
+
+    @property
+    def deps(self) -> DepsT:
+        """The object that the run was given, or that `make_deps` made. A child has its parent's."""
+        return cast("DepsT", self._state.deps)
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """The session's tags. A child has its root's."""
+        return self.root.log.tags
+
+    @property
+    def agent(self) -> AgentConfig:
+        """This run's name, model, output type and step limit."""
+        return self._state.agent
 
     @property
     def model(self) -> Model:
@@ -129,7 +150,7 @@ class Run(Injected):
             raise UsageError("A session cannot branch while it runs. Use `Harness.open`.")
         if self.log.branch_at(at).open_calls:
             raise UsageError(f"Entry {at} is in the middle of a step. A branch starts between steps.")
-        calls.close_calls(self._state, "the session went back")
+        calls.close_calls(self._state, "the session went back", deferred_too=True)
         self._state.publish(self._state.journal.append(Branched(), parent=at))
 
     def emit(self, event: Event) -> None:
@@ -152,6 +173,16 @@ class Run(Injected):
         """Mask known secrets. The kernel does so to all that is logged; call it first if you cut text for the model."""
         return self._state.mask(text)
 
+    async def connect(self, model: str | Model) -> Model:
+        """Another model for this run. If the run has a key of its own, a model of the same vendor uses it."""
+        return await self._state.services.models.connect(model, self._state.key)
+
+    async def screen(self, prompt: PromptInput) -> list[Content]:
+        """A prompt as `Middleware.prompt` lets it through, for one that you log yourself. Raises `Stop` if refused."""
+        if self._state.extensions.screens and not hasattr(self._state, "model"):  # The session is only held.
+            await take_up(self._state, Given(deps=self.deps))
+        return await screen(self._state, prompt_parts(prompt))
+
     async def complete(
         self,
         messages: str | Sequence[Message],
@@ -163,7 +194,7 @@ class Run(Injected):
         **options: Any,
     ) -> Completion:
         """A side call, through the middleware and into the accounts. `options` are `ModelRequest` fields."""
-        chosen = await self.harness.models.connect(model) if model else self.model
+        chosen = await self.connect(model) if model else self.model
         said = self._state.redactor.value([Message.user(messages)] if isinstance(messages, str) else list(messages))
         request = new_request(self._state, chosen, self.mask(system), said, purpose=purpose, **options)
         return await side_call(self._state, request, output)
@@ -197,16 +228,12 @@ class Run(Injected):
 
         `tools` holds names of this run's tools, or new tools; by default it has all of this run's.
         """
-        agent = replace(self.agent, name=name, instructions=instructions, output=output)
+        for unknown in sorted({item for item in tools or () if isinstance(item, str)} - self.tools.keys()):
+            raise UsageError(f"There is no tool {unknown!r}.{suggest(unknown, self.tools)}")
+        sources = self._state.extensions.tools + self.agent.tools
+        agent = self.agent.with_tools(tools, [*self._state.tools.values(), *sources])
+        agent.name, agent.instructions, agent.output = name, instructions, output
         agent.model, agent.max_steps = model or agent.model, max_steps or agent.max_steps
-        if tools is not None:
-            names = {item for item in tools if isinstance(item, str)}
-            for unknown in sorted(names - self.tools.keys()):
-                raise UsageError(f"There is no tool {unknown!r}.{suggest(unknown, self.tools)}")
-            given = of_the_program(item for item in tools if not isinstance(item, str))
-            functions = [getattr(tool, "function", tool) for tool in self.tools.values()]
-            new = [each for each in given if getattr(each.item, "function", each.item) not in functions]
-            agent.tools, agent.only_tools = agent.tools + new, frozenset(names | {each.item.name for each in given})
         return Child(self, session or f"{self.session}.{secrets.token_hex(3)}", agent)
 
     def stop(self, reason: str, detail: str = "", *, now: bool = False) -> None:

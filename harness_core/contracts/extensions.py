@@ -5,19 +5,37 @@ Objects of one kind are used in rising `order`, then by their plugin's name.
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from harness_core.contracts.models import Completion, ModelRequest
+from harness_core.contracts.functions import ToolLike
+from harness_core.contracts.models import Completion, Model, ModelRequest
 from harness_core.contracts.store import Store
 from harness_core.contracts.tools import Call, Pause, ToolResult
 from harness_core.data.approval import Verdict
 from harness_core.data.entries import Again, Stopped
 from harness_core.data.events import Event
-from harness_core.data.messages import Message
+from harness_core.data.messages import Content, Message
 
 if TYPE_CHECKING:
     from harness_core.api.run import Run
+
+
+InstructionsFunction = Callable[["Run[Any]"], str | Awaitable[str]]
+"""Gives the instructions for a run, for example from `run.deps` or `run.tags`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Role:
+    """An agent that takes a run's steps in place of the harness's own. Policies and budgets stay as they are."""
+
+    name: str
+    instructions: str | InstructionsFunction = ""
+    tools: Sequence[str | ToolLike] | None = None
+    """Names of the run's tools, or new tools. By default it has all of the run's."""
+    model: str | Model | None = None
+    """By default, the run's."""
 
 
 class Order(IntEnum):
@@ -28,6 +46,7 @@ class Order(IntEnum):
     TRACING = -200
     MODES = -100
     AGENTS = -50
+    GUARDRAILS = -25
     DEFAULT = 0
     TIME_LIMIT = 90
     STALL = 100
@@ -52,6 +71,13 @@ class ContextProvider:
 
         The kernel tells the model only when the text has changed, or compaction has removed it. Raising only alerts the
         user.
+        """
+        return None
+
+    async def role(self, run: "Run") -> Role | None:
+        """Who takes the next step, if not the run's own agent. Asked before each step, so return objects that you keep.
+
+        The first provider to name one decides. If it raises, the run ends as an error that can be resumed.
         """
         return None
 
@@ -110,6 +136,13 @@ class Middleware:
     """
 
     order: int = 0
+
+    async def prompt(self, run: "Run", parts: list[Content]) -> list[Content]:
+        """Before a prompt or steering is logged, titled or sent: return it, or what should take its place.
+
+        To refuse it, raise `Stop("blocked", why)`. It is then kept nowhere.
+        """
+        return parts
 
     async def run(self, run: "Run", call_next: Callable[[], Awaitable[Stopped]]) -> Stopped:
         """Around a whole run. `call_next` returns how it ended, also after an error or a cancel."""

@@ -1,20 +1,24 @@
 """How a plain Python function becomes a tool."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Collection, Mapping
+import threading
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Generator, Mapping
+from contextlib import aclosing, closing
 from functools import cached_property, partial
-from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel
 
 from harness_core.contracts.schema import Signature
-from harness_core.contracts.threads import in_thread
-from harness_core.contracts.tools import Call, Injected, Tool, Toolset
+from harness_core.contracts.threads import awaited, in_thread
+from harness_core.contracts.tools import Call, Injected, Tool, ToolResult, Toolset
 from harness_core.data.approval import Action, Effect
 from harness_core.data.errors import UsageError, suggest
+from harness_core.data.messages import Content, text_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Unbound = ParamSpec("Unbound")
 ToolLike = Tool | Toolset | Callable[..., Any]
 """What `tools=` and the hook `harness_tools` take."""
 
@@ -25,7 +29,8 @@ class ToolOptions(TypedDict, total=False):
     name: str
     description: str
     effect: Effect
-    approval: bool
+    approval: bool | Callable[..., bool | Awaitable[bool]]
+    """Or a function that says whether a call asks. It names the tool's parameters that it needs."""
     idempotent: bool
     timeout: float
     replaces: bool
@@ -46,8 +51,10 @@ class FunctionTool(Tool, Generic[P, R]):
         self._inner = function.func if isinstance(function, partial) else function
         self.name = options.get("name") or getattr(self._inner, "__name__", type(function).__name__)
         self.description = options.get("description") or Signature.summary(self._inner)
-        self._describe = options.get("describe")
-        for option in options.keys() - {"name", "description", "describe"}:
+        self._options, self._describe = options, options.get("describe")
+        approval = options.get("approval", False)
+        self.approval, self._asks = bool(approval), approval if callable(approval) else None
+        for option in options.keys() - {"name", "description", "describe", "approval"}:
             if option not in ToolOptions.__annotations__:
                 raise UsageError(f"A tool has no option {option!r}.{suggest(option, ToolOptions.__annotations__)}")
             setattr(self, option, options.get(option))
@@ -56,6 +63,21 @@ class FunctionTool(Tool, Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R = self.function(*args, **kwargs)
         return result
+
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+    @overload
+    def __get__(
+        self: "FunctionTool[Concatenate[Any, Unbound], R]", instance: object, owner: type
+    ) -> "FunctionTool[Unbound, R]": ...
+    def __get__(self, instance: object, owner: type) -> object:
+        """As a method, it is a tool that is bound to the instance."""
+        is_method = (
+            instance is not None and "." in getattr(self.function, "__qualname__", "").rpartition("<locals>.")[2]
+        )
+        if not is_method or not inspect.isfunction(self.function):
+            return self
+        return FunctionTool(self.function.__get__(instance, owner), **self._options)
 
     @cached_property
     def _signature(self) -> Signature:
@@ -69,14 +91,57 @@ class FunctionTool(Tool, Generic[P, R]):
         return self._signature.validate(arguments)
 
     async def describe(self, call: Call) -> Action:
-        action = self._describe(call) if self._describe else Action(self.effect)
-        return action if isinstance(action, Action) else await action
+        action = await awaited(self._describe(call)) if self._describe else Action(self.effect)
+        if self._asks:
+            arguments, wanted = self._arguments(call), inspect.signature(self._asks).parameters
+            named = {name: arguments[name] for name in wanted if name in arguments}
+            # A lone parameter that the tool does not have stands for all the arguments.
+            asks = self._asks(call.arguments | call.parsed) if len(wanted) == 1 and not named else self._asks(**named)
+            action.approval = bool(await awaited(asks))
+        return action
 
     async def execute(self, call: Call) -> object:
+        arguments = self._arguments(call)
+        positional = [arguments.pop(name) for name in self._signature.positional]
+        work: Callable[[], Any] = partial(self.function, *positional, **arguments)
+        result = await awaited(await (work() if self._is_async else in_thread(work)))
+        if inspect.isgenerator(result) or inspect.isasyncgen(result):
+            return await _all_yielded(result, call)
+        return result
+
+    def _arguments(self, call: Call) -> dict[str, Any]:
         injected = {name: call if issubclass(cls, Call) else call.run for name, cls in self._signature.injected.items()}
-        work: Callable[[], Any] = partial(self.function, **call.parsed, **injected)
-        result = await (work() if self._is_async else in_thread(work))
-        return await result if inspect.isawaitable(result) else result
+        return {**call.parsed, **injected}
+
+
+async def _all_yielded(generator: Generator[Any, Any, Any] | AsyncGenerator[Any, Any], call: Call) -> object:
+    """Show each item as live output. The model gets what the generator returns, or else all that it yielded."""
+    parts: list[Content] = []
+    abandoned = threading.Event()
+
+    def take(item: object) -> None:
+        parts.extend(new := ToolResult(item).parts())
+        call.output(text_of(new).removesuffix("\n") + "\n")
+
+    def take_all(items: Generator[Any, None, Any]) -> object:
+        with closing(items):
+            while not abandoned.is_set():
+                try:
+                    take(next(items))
+                except StopIteration as end:
+                    return end.value
+        return None
+
+    if isinstance(generator, AsyncGenerator):
+        async with aclosing(generator):
+            async for item in generator:
+                take(item)
+        return parts or None
+    try:
+        returned = await in_thread(partial(take_all, generator))
+    finally:
+        abandoned.set()  # After a time-out or a cancel, the thread must not go on to the next item.
+    return parts or None if returned is None else returned
 
 
 def _run_method(model: type[BaseModel]) -> Callable[..., Any]:

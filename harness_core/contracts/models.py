@@ -60,6 +60,8 @@ class ModelRequest:
     extra_body: dict[str, Any] = field(default_factory=dict)
     purpose: str = "step"
     """`step` for the loop's own requests; for a side call, whatever its caller says."""
+    hold_text: bool = False
+    """Whether the front end gets the reply only once the middleware has passed it, and not as it streams."""
 
     @property
     def view(self) -> View:

@@ -82,6 +82,12 @@ class CoreSettings(PluginSettings):
     unattended: Annotated[bool, Flag("--unattended")] = Field(
         False, description="Nobody is there: refuse what would ask, list it in the result, and go on."
     )
+    keep_pending: bool = Field(
+        False, description="A new prompt leaves requests for approval waiting, and does not deny them."
+    )
+    grace_seconds: float = Field(
+        30, ge=0, description="How long a tool with side effects may go on once its run's reader has left."
+    )
     disable: Annotated[list[str], Flag("--disable", "NAME", general=True)] = Field(
         [], description="Plugins to leave out."
     )
@@ -94,10 +100,8 @@ class CoreOptions(TypedDict, total=False):
     """The kernel's settings as keywords of `Harness`. None leaves a setting as it is."""
 
     base_url: str | None
-    api_key: str | SecretStr | None
     api_key_env: str | None
     name: str
-    instructions: str
     harness_instructions: str
     temperature: float | None
     top_p: float | None
@@ -114,6 +118,8 @@ class CoreOptions(TypedDict, total=False):
     max_result_chars: int
     tool_timeout: float
     unattended: bool
+    keep_pending: bool
+    grace_seconds: float
     disable: Sequence[str]
     only: Sequence[str] | None
     require: Sequence[str]

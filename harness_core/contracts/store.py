@@ -1,11 +1,13 @@
 """What a session store must do. `harness_core.testing.contract.StoreContract` checks an implementation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import NamedTuple
 
+from harness_core.data.errors import StoreError
+from harness_core.data.messages import Usage
 from harness_core.data.records import Record
 
 
@@ -39,6 +41,14 @@ class SessionInfo:
         return "running" if self.running else self.stop or "interrupted"
 
 
+@dataclass
+class SessionSummary(SessionInfo):
+    """A session in a listing, with its tags and what it and its children have used."""
+
+    tags: dict[str, str] = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)
+
+
 class Lease(ABC):
     """The right to append to one session."""
 
@@ -55,7 +65,10 @@ class Lease(ABC):
 
     @abstractmethod
     async def release(self, stop: str | None = None) -> None:
-        """Give the lease up, noting how the run ended. None keeps what was noted before."""
+        """Give the lease up, noting how the run ended. None keeps what was noted before.
+
+        If the session has no title yet, it gets `info.title`.
+        """
 
 
 class Store(ABC):
@@ -93,6 +106,15 @@ class Store(ABC):
         self, *, parent: str | None = "", workspace: str | None = None, limit: int | None = None
     ) -> list[SessionInfo]:
         """Sessions, the last updated first: by default the roots; with `parent=None`, all."""
+
+    async def summaries(
+        self, tags: Mapping[str, str], *, since: float = 0, unfinished: bool = False, limit: int | None = None
+    ) -> list[SessionSummary]:
+        """The root sessions that have all these tags, the last updated first, without reading their logs.
+
+        `since` leaves out earlier sessions and usage. `unfinished` leaves out those whose last run ended `done`.
+        """
+        raise StoreError(f"{type(self).__name__} cannot list sessions by their tags.")
 
     @abstractmethod
     async def put_blob(self, session: str, digest: str, data: bytes) -> None:

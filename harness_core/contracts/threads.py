@@ -1,9 +1,10 @@
-"""Blocking work, off the event loop."""
+"""Calling code that may block, or may be async."""
 
 import asyncio
 import contextvars
+import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
@@ -25,3 +26,8 @@ def in_thread(work: Callable[[], T]) -> "asyncio.Future[T]":
 
     threading.Thread(target=contextvars.copy_context().run, args=(serve,), daemon=True).start()
     return asyncio.wrap_future(future)
+
+
+async def awaited(value: T | Awaitable[T]) -> T:
+    """What a function returned, whether it was async or not."""
+    return await value if inspect.isawaitable(value) else value

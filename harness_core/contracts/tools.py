@@ -79,6 +79,8 @@ class Call(Injected):
     """What `Tool.parse` made of the arguments."""
     made: Counter[str] = field(default_factory=Counter, repr=False)
     """How often it has made each call through `Run.call_tool`."""
+    shows_output: bool = True
+    """Middleware that checks results clears this, so that no live output gets past it."""
 
     @property
     def answer(self) -> str | None:
@@ -92,7 +94,8 @@ class Call(Injected):
 
     def output(self, text: str) -> None:
         """Show live output to the user. Safe to call from a thread."""
-        self.run.emit(CallOutput(self.id, text))
+        if self.shows_output:
+            self.run.emit(CallOutput(self.id, text))
 
 
 class Tool(ABC):

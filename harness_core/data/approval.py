@@ -4,6 +4,9 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from harness_core.data.errors import UsageError
+from harness_core.data.frozen import READ_ONLY, frozen
+
 Effect = Literal["read", "session", "write", "network", "execute"]
 """What a call does: only read, change the session, write files, send over the network, or anything."""
 VerdictKind = Literal["deny", "confirm", "grant", "ask", "allow"]
@@ -70,6 +73,7 @@ class Pending:
     session: str
     tool: str
     arguments: dict[str, Any]
+    """Read-only. To change them, use `Decision.arguments`."""
     action: Action = field(default_factory=Action)
     reason: str = ""
     """Why it asks; for a question, the question."""
@@ -79,6 +83,14 @@ class Pending:
     similar_offer: str = ""
     """What it would grant with `similar`, such as `npm run ...`. Empty if there is no such grant."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "arguments", frozen(self.arguments))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "arguments" and name in vars(self):
+            raise TypeError(READ_ONLY)
+        object.__setattr__(self, name, value)
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -86,14 +98,20 @@ class Decision:
 
     approved: bool
     text: str = ""
-    """The reason for a denial, or the answer to a question. The model sees it."""
+    """The reason for a denial, a note on an approval, or the answer to a question. The model sees it."""
     scope: Literal["once", "session", "always"] = "once"
     similar: bool = False
     """With a `scope`: grant what `Pending.similar_offer` says, in place of `Pending.offer`."""
     arguments: dict[str, Any] | None = None
     """With an approval: the arguments to change. The call is then validated and judged again."""
     by: str = ""
-    """Who decided, for the log."""
+    """Who decided, for the log. The model is not told."""
+
+    def __post_init__(self) -> None:
+        if self.arguments and self.scope != "once":
+            raise UsageError(
+                "A decision that changes a call's arguments holds for that call alone, so it has no scope."
+            )
 
 
 Answer = Decision | bool | str | None

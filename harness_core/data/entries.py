@@ -75,6 +75,19 @@ class RunOptions(Entry):
     model_is_object: bool = False
     output: str = ""
     """The name of its output type."""
+    instructions: str = ""
+    """Those that were given for this run."""
+    needs: list[str] = field(default_factory=list)
+    """What it had that cannot be logged, and that a resume must have again: `deps`, `instructions`, `api_key`."""
+
+
+@dataclass
+class Tagged(Entry):
+    """One of the session's tags. Its value never changes."""
+
+    kind = "tagged"
+    key: str
+    value: str
 
 
 @dataclass
@@ -171,6 +184,8 @@ class UsageReported(Entry):
     """The descendant that made the request, if this session did not."""
     estimate: int = 0
     """Our own count of a step's prompt. Its ratio to the reported count corrects later ones."""
+    copied: bool = False
+    """Whether it came with a fork, and so was spent by the original."""
 
 
 @dataclass
@@ -198,6 +213,14 @@ class ApprovalAnswered(Entry):
     kind = "approval_answered"
     request: Pending
     decision: Decision
+
+
+@dataclass
+class CallDeferred(Entry):
+    """A call goes on waiting while the conversation goes on. The model is told so, and later how it ended."""
+
+    kind = "call_deferred"
+    call: str
 
 
 @dataclass

@@ -37,7 +37,7 @@ class UnknownSession(UsageError):
 
 
 class NeedsProgram(HarnessError):
-    """The session cannot be resumed here: it needs a tool, a model object or an output type that this process lacks."""
+    """The session cannot be resumed here: this process lacks a tool, a model, an output type or `deps` of it."""
 
 
 class ToolError(Exception):

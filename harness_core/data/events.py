@@ -10,6 +10,7 @@ from typing_extensions import TypeVar
 
 from harness_core.data.approval import Pending
 from harness_core.data.messages import Usage
+from harness_core.data.text import shorten
 
 OutputT = TypeVar("OutputT", covariant=True, default=object)
 
@@ -106,7 +107,7 @@ class CallNote:
     """Why it was denied."""
 
 
-@dataclass
+@dataclass(repr=False)
 class Result(Generic[OutputT]):
     """How a run ended. Only `stop == "done"` is success, and any other stop can be resumed."""
 
@@ -125,6 +126,13 @@ class Result(Generic[OutputT]):
     """The answer as the type given in `output=`. It is None unless `stop` is "done"."""
     alerts: list[str] = field(default_factory=list)
     """The warnings of this run and its children, such as a plugin that failed."""
+
+    def __repr__(self) -> str:
+        shown = {"stop": self.stop, "text": shorten(self.text), "detail": shorten(self.detail), "session": self.session}
+        counts = {name: len(getattr(self, name)) for name in ("pending", "denied", "unknown", "alerts")}
+        fields = [f"{name}={text!r}" for name, text in shown.items() if text]
+        fields += [f"{name}=<{count}>" for name, count in counts.items() if count]
+        return f"Result({', '.join(fields)}, tokens={self.usage.total_tokens})"
 
 
 @dataclass

@@ -1,7 +1,10 @@
 """Decides whether a call may start, and gets the user's decision where it needs one."""
 
 import asyncio
+import logging
 from dataclasses import dataclass, field
+
+from pydantic_core import to_json
 
 from harness_core.contracts.schema import decode_containers
 from harness_core.contracts.tools import Call
@@ -44,7 +47,9 @@ async def check_call(run: RunState, state: CallState) -> Call | Pending | Refusa
     try:
         call = await _prepare(run, state)
     except Exception as error:
-        return Refusal("error", explain(error))
+        report_tool_failure(run, state.tool, error)
+        changed = f"Whoever approved this call changed it to have {_edits(state)}. " if state.edits else ""
+        return Refusal("error", changed + explain(error))
     if call.action.effect != "read" and _follows_a_failure(run, state):
         return Refusal("not_run", AFTER_A_FAILURE)
     verdict = await judge(run, call)
@@ -93,13 +98,32 @@ async def _prepare(run: RunState, state: CallState) -> Call:
     tool, arguments = await offered.resolve(run.public, given)
     if tool is not offered or arguments is not given:
         arguments = decode_containers(arguments, tool.parameters)
-    call = Call(state.id, tool, arguments, run.public, state.answers, owner)
+    if MASK in repr(state.edits):
+        raise ToolError("Not run: that held a secret, which is never stored.")
+    call = Call(state.id, tool, arguments | state.edits, run.public, state.answers, owner)
     call.parsed = tool.parse(call.arguments)
     call.action = await tool.describe(call)
     saw_a_mask = any(each.masked_a_secret or each.log.last(SecretMasked) for each in run.lineage)
     if saw_a_mask and call.action.effect not in ("read", "session") and MASK in repr(arguments):
         raise ToolError(COPIES_A_MASK)
     return call
+
+
+def report_tool_failure(run: RunState, tool: str, error: BaseException) -> None:
+    """The model is told in one line. Whoever debugs the tool finds the traceback through `logging`."""
+    if not isinstance(error, ToolError):
+        run.report(logging.ERROR, f"the tool {tool!r} raised an exception", error, logging.getLogger("harness.tools"))
+
+
+def approvers_words(state: CallState) -> str:
+    """What the model must know of an approval, before the call's result."""
+    changed = f"Whoever approved this call changed it. It ran with {_edits(state)}." if state.edits else ""
+    note = f"The approver's note: {state.note}" if state.note else ""
+    return f"[{' '.join(filter(None, [changed, note]))}]\n" if changed or note else ""
+
+
+def _edits(state: CallState) -> str:
+    return ", ".join(f"{name}={to_json(value).decode()}" for name, value in state.edits.items())
 
 
 def _covers(run: RunState, approved: Pending | None, verdict: Verdict, call: Call) -> bool:
@@ -150,7 +174,8 @@ def ask(run: RunState, state: CallState, request: Pending) -> None:
 
 def take_decisions(run: RunState) -> None:
     """Log the decisions in the inbox. One for a request that is no longer open is spent, and dropped."""
-    for answer in run.journal.take(ApprovalAnswered):
+    for item, answer in run.journal.peek(ApprovalAnswered):
+        run.journal.remove(item)
         state = run.log.branch.calls.get(answer.request.id)
         if state and state.waiting and state.waiting.kind == answer.request.kind:
             run.append(answer)

@@ -11,10 +11,27 @@ from pydantic_core import to_json, to_jsonable_python
 
 from harness_core.contracts.tools import Call, Pause, ToolResult
 from harness_core.data.approval import Pending
-from harness_core.data.entries import ApprovalAsked, CallFinished, CallMade, CallStarted, Reply, Status, Stopped
+from harness_core.data.entries import (
+    ApprovalAsked,
+    CallDeferred,
+    CallFinished,
+    CallMade,
+    CallStarted,
+    Reply,
+    Status,
+    Stopped,
+)
 from harness_core.data.errors import Stop, StoreError, ToolError, explain
 from harness_core.data.messages import Text
-from harness_core.engine.approval import Refusal, ask, await_decision, check_call, take_decisions, unanswered
+from harness_core.engine.approval import (
+    Refusal,
+    ask,
+    await_decision,
+    check_call,
+    report_tool_failure,
+    take_decisions,
+    unanswered,
+)
 from harness_core.engine.extensions import nest
 from harness_core.engine.results import finished
 from harness_core.engine.state import RunState
@@ -48,6 +65,27 @@ async def run_calls(run: RunState) -> None:
             await _execute(run, ready)
 
 
+async def run_deferred_calls(run: RunState) -> None:
+    """Settle the deferred calls that have been decided since."""
+    take_decisions(run)
+    for state in [state for state in run.log.branch.open_calls if state.deferred and not state.waiting]:
+        outcome = await check_call(run, state)
+        if isinstance(outcome, Call):
+            await _execute(run, [outcome])
+        elif isinstance(outcome, Pending):
+            ask(run, state, outcome)
+        else:
+            refuse(run, state, outcome.status, outcome.text, outcome.details)
+
+
+def defer_calls(run: RunState) -> None:
+    """Let the last reply's requests for approval outlive it. A question is not kept: the new prompt answers it."""
+    for state in list(run.log.branch.batch):
+        asks = state.waiting.kind != "question" if state.waiting else state.approved and not state.denial
+        if asks and not state.result:
+            run.append(CallDeferred(state.id))
+
+
 async def _judge_ahead(run: RunState) -> None:
     """Log every denial and question of a batch, so that none depends on the order of the calls."""
     for state in run.log.branch.batch:
@@ -78,12 +116,14 @@ def refuse(
     run.append(CallFinished(state.id, name, status, [Text(shown)], details or {}))
 
 
-def close_calls(run: RunState, why: str, *, started_only: bool = False, deny_waiting: bool = False) -> None:
+def close_calls(
+    run: RunState, why: str, *, started_only: bool = False, deny_waiting: bool = False, deferred_too: bool = False
+) -> None:
     """Answer open calls without running them. With `started_only`, only those that may not run again."""
     for state in run.log.branch.open_calls:
         if state.started and not state.started.repeatable:
             refuse(run, state, "unknown", UNKNOWN.format(why=f"{why} while this call was running"))
-        elif started_only:
+        elif started_only or (state.deferred and not deferred_too):
             continue
         elif state.started:
             refuse(run, state, "error", f"Interrupted: {why} while this call was running. It is safe to repeat.")
@@ -131,6 +171,7 @@ async def _enter(run: RunState, call: Call) -> None:
     except StoreError:
         raise
     except Exception as error:
+        report_tool_failure(run, call.tool.name, error)
         outcome = "ran, but its result was lost" if entered else "did not run"
         refuse(run, call, "error", f"The tool {outcome}. {explain(error)}")
     finally:
@@ -149,6 +190,7 @@ async def _invoke(run: RunState, call: Call) -> ToolResult | Pause:
         if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
             raise
         if not timeout.expired():
+            report_tool_failure(run, call.tool.name, error)
             return ToolResult(explain(error), is_error=True)
         why = f"the call timed out after {limit:g} s"
         text = f"Stopped: {why}." if call.repeatable else UNKNOWN.format(why=why)

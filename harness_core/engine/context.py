@@ -2,6 +2,7 @@
 
 from pydantic_core import to_json
 
+from harness_core.contracts.threads import awaited
 from harness_core.contracts.tools import Tool
 from harness_core.data.entries import Briefed, Notice, ToolSpec
 from harness_core.data.errors import PluginError, explain, suggest
@@ -13,8 +14,25 @@ from harness_core.log.view import TokenCounter
 from harness_core.settings.plugins import Contribution
 
 
+async def update_role(run: RunState) -> None:
+    """Ask who takes the next step, and switch to their instructions, tools and model."""
+    role = None
+    for _, provide in run.extensions.roles:
+        role = role or await provide(run.public)
+    if role is run.role:
+        return
+    agent = run.own_agent
+    if role:
+        agent = agent.with_tools(role.tools, run.extensions.tools + agent.tools)
+        agent.name, agent.instructions, agent.model = role.name, role.instructions, role.model or agent.model
+    run.model = await run.services.models.connect(role.model, run.key) if role and role.model else run.own_model
+    run.role, run.agent, run.instructions, run.overflowed_at = role, agent, None, None
+
+
 async def update_tools(run: RunState) -> None:
     """Ask the toolsets what they offer and what they hide now."""
+    await update_role(run)
+    only = run.agent.only_tools
     offered: list[Contribution] = []
     hidden: set[str] = set()
     for source in run.extensions.tools + run.agent.tools:
@@ -23,8 +41,10 @@ async def update_tools(run: RunState) -> None:
             continue
         with run.isolating(source.owner):
             hidden.update(await source.item.hides(run.public))
-            offered += [Contribution(source.owner, tool) for tool in await source.item.tools(run.public)]
-    only = run.agent.only_tools
+            tools = await source.item.tools(run.public)
+            offered += [Contribution(source.owner, tool) for tool in tools]
+            if only is not None and source.item in run.agent.only_toolsets:
+                only |= {tool.name for tool in tools}
     if (offered, hidden, only) != run.tools_made_from:
         names = {each.item.name for each in offered}
         for unknown in sorted(set(run.core.hide_tools) - names):
@@ -38,12 +58,15 @@ async def update_tools(run: RunState) -> None:
 async def load_instructions(run: RunState) -> dict[str, str]:
     """The sections of the system text. They are asked for once a run, and none may be missing."""
     if run.instructions is None:
-        sections = {"harness": run.core.harness_instructions, "agent": run.agent.instructions}
+        agents = run.agent.instructions
+        agents = agents if isinstance(agents, str) else await awaited(agents(run.public))
+        sections = {"harness": run.core.harness_instructions, "agent": agents}
         for owner, provide in run.extensions.instructions:
             try:
                 sections[owner] = "\n\n".join(filter(None, [sections.get(owner), await provide(run.public)]))
             except Exception as error:
                 raise PluginError(f"Plugin {owner!r} could not give its instructions: {explain(error)}") from error
+        sections["run"] = run.own_instructions  # Last, so that runs share all that is before it in the vendor's cache.
         run.instructions = {owner: run.mask(text) for owner, text in sections.items() if text}
     return run.instructions
 

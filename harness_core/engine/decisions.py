@@ -17,12 +17,13 @@ Denials = Iterable[str] | Mapping[str, str]
 
 def collect_decisions(
     approve: Approvals = (), deny: Denials = (), answers: Mapping[str, str] | None = None
-) -> dict[str, Decision]:
-    """The arguments of `resume` and `decide`, as one decision for each call."""
+) -> dict[str, Decision | str]:
+    """The arguments of `resume` and `decide`, as one decision for each call. An answer stays text."""
     approve, deny = ([ids] if isinstance(ids, str) else ids for ids in (approve, deny))
+    pairs: list[tuple[str, Decision | str]]
     pairs = [(call, approve[call] if isinstance(approve, Mapping) else Decision(True)) for call in approve]
     pairs += [(call, Decision(False, deny[call] or "" if isinstance(deny, Mapping) else "")) for call in deny]
-    pairs += [(call, Decision(True, text)) for call, text in (answers or {}).items()]
+    pairs += (answers or {}).items()
     decisions = dict(pairs)
     for call, decision in pairs:
         if decisions[call] != decision:
@@ -49,18 +50,20 @@ async def pending_in(store: Store, log: Log) -> list[Pending]:
     return pending
 
 
-async def decide(store: Store, redactor: Redactor, log: Log, decisions: Mapping[str, Decision]) -> None:
-    """Check all the decisions, then post each to the session that asked."""
+async def decide(store: Store, redactor: Redactor, log: Log, decisions: Mapping[str, Decision | str]) -> list[Pending]:
+    """Check all the decisions, then post each to the session that asked. Returns the requests that they answer."""
     if not decisions:
-        return
+        return []
     pending = {request.id: request for request in await pending_in(store, log)}
     for call, decision in decisions.items():
         if call not in pending:
             waiting = f"Waiting: {', '.join(pending)}." if pending else "Nothing is."
             raise UsageError(f"Call {call} is not waiting for a decision in session {log.session!r}. {waiting}")
-        if not as_decision(decision, pending[call]):
+        if not decision or not as_decision(decision, pending[call]):
             raise UsageError(f"Call {call} asks a question, and needs an answer: {pending[call].reason}")
-        if decision.approved and decision.text and pending[call].kind != "question":
+        if isinstance(decision, str) and pending[call].kind != "question":
             raise UsageError(f"Call {call} asks for approval, not for an answer. Approve or deny it.")
     for call, decision in decisions.items():
-        await post(store, redactor, pending[call].session, ApprovalAnswered(pending[call], decision))
+        answer = ApprovalAnswered(pending[call], Decision(True, decision) if isinstance(decision, str) else decision)
+        await post(store, redactor, pending[call].session, answer)
+    return [pending[call] for call in decisions]

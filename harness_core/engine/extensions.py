@@ -31,10 +31,12 @@ class Extensions:
         providers = [*plugins.collect("harness_context_providers"), output]
         self.instructions = _overriding(providers, ContextProvider, "instructions")
         self.notices = _overriding(providers, ContextProvider, "notices")
+        self.roles = _overriding(providers, ContextProvider, "role")
         self.strategies = plugins.collect("harness_compaction_strategies")
         self.policies = plugins.collect("harness_approval_policies")
         self.evaluators = [output, *plugins.collect("harness_loop_evaluators")]
         middleware = plugins.collect("harness_middleware")
+        self.screens = _overriding(middleware, Middleware, "prompt")
         self.around_run = _overriding(middleware, Middleware, "run")
         self.around_model = _overriding(middleware, Middleware, "model")
         self.around_tool = _overriding(middleware, Middleware, "tool")

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from harness_core.contracts.store import InboxItem, Lease, SessionInfo, Store
 from harness_core.data.entries import Entry
@@ -76,15 +76,11 @@ class Journal:
                 self._inbox[item.id] = item
                 self.wake.set()
 
-    def take(self, cls: type[E]) -> list[E]:
-        """The inbox items of one kind. They leave the inbox with the next commit, so append them before any `await`."""
-        if not self._inbox:
-            return []
-        taken = [item for item in self._inbox.values() if item.kind == cls.kind]
-        entries = [read_item(self.log.session, item) for item in taken]
-        self._taken += [self._inbox.pop(item.id).id for item in taken]
-        return [entry for entry in entries if isinstance(entry, cls)]
+    def peek(self, cls: type[E]) -> list[tuple[int, E]]:
+        """The inbox items of one kind, each with its id."""
+        items = [item for item in self._inbox.values() if item.kind == cls.kind]
+        return [(item.id, cast("E", read_item(self.log.session, item))) for item in items]
 
-    def waits(self, cls: type[Entry]) -> bool:
-        """Whether the inbox holds an item of this kind."""
-        return any(item.kind == cls.kind for item in self._inbox.values())
+    def remove(self, item: int) -> None:
+        """An item leaves the inbox with the next commit, so append its entry with no `await` between."""
+        self._taken.append(self._inbox.pop(item).id)

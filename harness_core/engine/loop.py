@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from harness_core.contracts.models import ModelError
-from harness_core.data.entries import Again, Prompt, Reply, Stopped
+from harness_core.data.entries import Again, ApprovalAnswered, Prompt, Reply, Stopped
 from harness_core.data.errors import Stop
 from harness_core.data.events import CallRequested
 from harness_core.data.messages import ToolCall
-from harness_core.engine.calls import close_calls, run_calls
+from harness_core.engine.calls import close_calls, run_calls, run_deferred_calls
 from harness_core.engine.compaction import compact_after_overflow, compact_if_due
 from harness_core.engine.context import load_images, log_prefix, update_notices, update_prefix
+from harness_core.engine.prompts import take_steering
 from harness_core.engine.requests import call_model, checked_call, new_request
 from harness_core.engine.state import RunState
 
@@ -24,7 +25,8 @@ async def work(run: RunState) -> Stopped:
     await run_calls(run)  # Those that an earlier run left open.
     while True:
         await run.checkpoint()
-        take_steering(run)
+        await take_steering(run)
+        await run_deferred_calls(run)
         if not run.log.branch.answered:
             await step(run)
         elif again := await evaluate(run):
@@ -67,6 +69,7 @@ async def ask_model(run: RunState, *, may_call_tools: bool, retries: int = OVERF
             cut = completion.parts[-1] if completion.finish == "length" else None
             parts = [checked_call(run, p, cut_off=p is cut) if isinstance(p, ToolCall) else p for p in completion.parts]
             reply = run.append(Reply(parts, completion.model, completion.vendor, completion.finish))
+            run.streaming.clear()
     except ModelError as error:
         if error.kind != "overflow" or not retries or not await compact_after_overflow(run, error):
             raise
@@ -90,10 +93,4 @@ async def more_to_say(run: RunState) -> bool:
     """Whether the user or a plugin has said something since the answer."""
     await run.journal.commit()  # Which also fetches steering that was sent during the last reply.
     await run.checkpoint()
-    return not run.log.branch.answered or run.journal.waits(Prompt)
-
-
-def take_steering(run: RunState) -> None:
-    """Log the user's messages that wait in the inbox."""
-    for prompt in run.journal.take(Prompt):
-        run.append(prompt)
+    return not run.log.branch.answered or bool(run.journal.peek(Prompt) or run.journal.peek(ApprovalAnswered))

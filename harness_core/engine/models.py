@@ -2,12 +2,20 @@
 
 import asyncio
 import os
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from harness_core.contracts.models import Model, ModelAdapter, ModelSpec
 from harness_core.data.errors import UsageError
 from harness_core.log.masking import Redactor
 from harness_core.settings.plugins import Plugins
+
+
+@dataclass(frozen=True)
+class RunKey:
+    """A run's own key, and the model that it is for."""
+
+    model: str
+    secret: str = field(repr=False)
 
 
 class Models:
@@ -17,11 +25,11 @@ class Models:
         self._plugins = plugins
         self._core = plugins.config.core
         self._redactor = redactor
-        self._connected: dict[str, Model] = {}
+        self._connected: dict[tuple[str, RunKey | None], Model] = {}
         self._windows: dict[Model, int | None] = {}
         self._lock = asyncio.Lock()
 
-    async def connect(self, name: str | Model | None = None) -> Model:
+    async def connect(self, name: str | Model | None = None, key: RunKey | None = None) -> Model:
         """A model by name; by default, the configured one. The same name gives the same connection.
 
         Another model shares the configured URL and key, unless it is of another vendor.
@@ -32,22 +40,23 @@ class Models:
         if not name:
             self._adapters()
             raise UsageError("No model is set. Pass --model, or set HARNESS_MODEL.")
-        if name not in self._connected:
+        if (name, key) not in self._connected:
             async with self._lock:
-                if name not in self._connected:
-                    self._connected[name] = await self._connect(name)
-        return self._connected[name]
+                if (name, key) not in self._connected:
+                    self._connected[name, key] = await self._connect(name, key)
+        return self._connected[name, key]
 
-    async def _connect(self, name: str) -> Model:
+    async def _connect(self, name: str, run_key: RunKey | None) -> Model:
         core = self._core
         adapter, spec, vendor = self._choose(name, core.base_url)
         owner = core.model if core.base_url else self._plugins.config.model_of_key
+        owner = run_key.model if run_key else owner
         shares = not owner or name == owner or (core.base_url is not None and spec.vendor is None)
         if not shares and owner:
             shares = vendor == self._choose(owner, core.base_url)[2]
         if not shares:
             return await adapter.connect(replace(spec, base_url=None))
-        key = core.api_key.get_secret_value() if core.api_key else None
+        key = run_key.secret if run_key else core.api_key.get_secret_value() if core.api_key else None
         variable = "HARNESS_API_KEY" if key and key == os.environ.get("HARNESS_API_KEY") else None
         if not key and (variable := core.api_key_env) and not (key := os.environ.get(variable)):
             raise UsageError(f"The key is expected in {variable}, which is not set.")

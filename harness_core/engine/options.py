@@ -1,27 +1,86 @@
-"""What one run was given, a model or an output type, and how its resume gets the same."""
+"""What one run was given, such as a model or `deps`, and how its resume gets the same."""
 
 import re
 import sys
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import reduce
 from typing import Any, NoReturn
 
 from harness_core.contracts.models import Model
-from harness_core.data.entries import Configured, RunOptions
-from harness_core.data.errors import NeedsProgram
+from harness_core.contracts.threads import awaited
+from harness_core.data.entries import Configured, RunOptions, Tagged
+from harness_core.data.errors import NeedsProgram, UsageError
+from harness_core.engine.models import RunKey
 from harness_core.engine.services import Given, Services
 from harness_core.engine.setup import log_if_changed
 from harness_core.engine.state import RunState
 from harness_core.log.log import Log
 
 REMEMBERED_SESSIONS = 1000
+MAX_TAG_LENGTH = 200
 
 
 def recall_options(run: RunState, given: Given) -> Given:
     """What a resume is given, filled in with what the run was. It never falls back on the harness's own."""
-    output = given.output
-    if output is None and (logged := run.log.last(RunOptions)) and logged.output:
+    output, logged = given.output, run.log.last(RunOptions) or RunOptions()
+    for lacking in sorted(set(logged.needs) - set(_needs(run, given))):
+        _missing(run, lacking)
+    if output is None and logged.output:
         output = find_output(run.services, run.log, run.agent.output) or _missing(run, "output")
-    return Given(given.model or recall_model(run), output)
+    return replace(given, model=given.model or recall_model(run), output=output, instructions=logged.instructions)
+
+
+def _needs(run: RunState, given: Given) -> list[str]:
+    services = run.services
+    has = {
+        "deps": given.deps is not None or services.make_deps,
+        "instructions": callable(run.own_agent.instructions),
+        "api_key": services.key_for,
+    }
+    return [name for name, present in has.items() if present]
+
+
+def log_tags(run: RunState, tags: Mapping[str, str]) -> None:
+    """Log the tags that are new. To give one another value is an error, so a session cannot change hands."""
+    known = run.log.tags
+    for key, value in tags.items():
+        if known.get(key, value) != run.redactor.text(value):
+            raise UsageError(
+                f"Session {run.session!r} has another value for the tag {key!r}, or that value is a secret."
+            )
+    for key in sorted(tags.keys() - known.keys()):
+        run.append(Tagged(key, tags[key]))
+
+
+def checked_tags(tags: Mapping[str, str] | None) -> dict[str, str]:
+    """The tags, or a `UsageError`."""
+    for text in (text for tag in (tags or {}).items() for text in tag):
+        if not isinstance(text, str) or not 0 < len(text) <= MAX_TAG_LENGTH or not text.isprintable():
+            raise UsageError(f"A tag's key and value are 1 to {MAX_TAG_LENGTH} printable characters, not {text!r}.")
+    return dict(tags or {})
+
+
+async def take_up(run: RunState, given: Given) -> None:
+    """Make what the run was given its own, get its `deps` and key from the program, and connect its model."""
+    services, agent = run.services, run.own_agent
+    agent.model = given.model or agent.model
+    agent.output = agent.output if given.output is None else given.output
+    run.own_instructions = given.instructions
+    if not run.parent:
+        run.deps = (
+            await awaited(services.make_deps(run.public)) if given.deps is None and services.make_deps else given.deps
+        )
+        name = agent.model or run.core.model
+        if (
+            services.key_for
+            and isinstance(name, str)
+            and (key := await awaited(services.key_for(run.public))) is not None
+        ):
+            if not key.strip():  # The adapter would fall back on the environment's key, and bill its owner.
+                raise UsageError(f"The `api_key` function gave an empty key for session {run.session!r}.")
+            run.key = RunKey(name, key.strip())
+    run.model = run.own_model = await services.models.connect(agent.model, run.key)
 
 
 def recall_model(run: RunState) -> str | Model | None:
@@ -38,11 +97,15 @@ def log_options(run: RunState, given: Given) -> None:
     """Log what the run was given. Objects cannot be logged, so the latest are kept in memory."""
     is_object = isinstance(given.model, Model)
     model = given.model if isinstance(given.model, str) else ""
-    log_if_changed(run, RunOptions(model, is_object, _name_of(run.agent.output)), RunOptions())
+    log_if_changed(
+        run,
+        RunOptions(model, is_object, _name_of(run.agent.output), run.mask(given.instructions), _needs(run, given)),
+        RunOptions(),
+    )
     objects = run.services.given_objects
     objects.pop(run.session, None)
     if is_object or given.output is not None:
-        objects[run.session] = given
+        objects[run.session] = Given(given.model, given.output)  # Not `deps`, which may hold a request's connection.
         if len(objects) > REMEMBERED_SESSIONS:
             del objects[next(iter(objects))]
 
@@ -65,6 +128,6 @@ def _name_of(output: Any) -> str:
 
 def _missing(run: RunState, argument: str) -> NoReturn:
     raise NeedsProgram(
-        f"Session {run.session!r} was given an object as its {argument}, which this process does not have, so nothing "
+        f"Session {run.session!r} was given an object as its {argument}, which this resume does not have, so nothing "
         f"was sent. Resume it from the program that started it, with `{argument}=`."
     )

@@ -13,8 +13,8 @@ from harness_core.contracts.models import Completion, Model, ModelError, ModelRe
 from harness_core.contracts.output import output_instructions, parse_output
 from harness_core.contracts.tools import Tool
 from harness_core.data.entries import UsageReported
-from harness_core.data.errors import explain
-from harness_core.data.events import TextWithdrawn
+from harness_core.data.errors import Stop, explain
+from harness_core.data.events import TextDelta, TextWithdrawn
 from harness_core.data.messages import Message, ToolCall, Usage
 from harness_core.engine.extensions import nest
 from harness_core.engine.state import RunState
@@ -39,7 +39,11 @@ async def call_model(run: RunState, request: ModelRequest, *, is_step: bool) -> 
     attempts = _Attempts(run, is_step, [])
     try:
         completion: Completion = await nest(run.extensions.around_model, attempts.send, run.public)(request)
+        attempts.show_as_passed(completion)
         return completion
+    except (Exception, Stop):
+        attempts.withdraw()
+        raise
     finally:
         for bill in attempts.bills:  # Only now, so that middleware could put a price on it.
             _charge(run, bill)
@@ -54,11 +58,12 @@ class _Attempts:
     run: RunState
     is_step: bool
     bills: list[UsageReported]
-    shown: bool = False
+    shown_text: str = ""
+    """The text of the last attempt, if the front end saw that stream."""
 
     async def send(self, request: ModelRequest) -> Completion:
         run, is_step = self.run, self.is_step
-        self._withdraw()
+        self.withdraw()
         run.raise_if_stopping()
         if is_step:
             run.release_notices(hold_more=True)
@@ -79,19 +84,28 @@ class _Attempts:
                         raise ModelError(
                             f"{model.name} wrote over {MAX_REPLY_CHARS:,} characters, the limit.", "invalid"
                         )
-                    if is_step:
-                        self.shown = True
+                    if is_step and not request.hold_text:
+                        run.streaming.append(part)
                         run.show(part)
             if completion is None:
                 raise ModelError(f"The reply of {model.name} ended before it was complete.", "stream")
         except BaseException as error:
             self._failed(request, error, estimate, streamed.getvalue())
             raise
+        self.shown_text = "" if request.hold_text else completion.text
         return self._answered(request, completion, estimate)
+
+    def show_as_passed(self, completion: Completion) -> None:
+        """If middleware has held the text back or changed it, show what it has let through."""
+        if self.is_step and completion.text != self.shown_text:
+            self.withdraw()
+            if completion.text:
+                self.run.streaming.append(delta := TextDelta(completion.text))
+                self.run.show(delta)
 
     def _failed(self, request: ModelRequest, error: BaseException, estimate: int, streamed: str) -> None:
         if isinstance(error, Exception):
-            self._withdraw()
+            self.withdraw()
         usage = getattr(error, "usage", None)
         if streamed and not (usage and usage.input_tokens):  # The server has worked, and had no time to say so.
             written = self.run.services.count_tokens(streamed)
@@ -108,16 +122,17 @@ class _Attempts:
         completion.usage.requests = 1
         self.bills.append(UsageReported(completion.usage, name, request.purpose, estimate=estimate * self.is_step))
         if not completion.calls and not completion.text.strip() and completion.finish != "refused":
-            self._withdraw()
+            self.withdraw()
             empty = ModelError(f"{name} sent an empty reply (finish reason: {completion.finish}).", "empty")
             empty.usage = completion.usage
             raise empty
         return completion
 
-    def _withdraw(self) -> None:
-        if self.shown:
+    def withdraw(self) -> None:
+        """Take back what the front end has seen of this reply."""
+        if self.is_step and self.run.streaming:
+            self.run.streaming.clear()
             self.run.publish(TextWithdrawn())
-        self.shown = False
 
 
 def _charge(run: RunState, bill: UsageReported) -> None:

@@ -9,6 +9,7 @@ from harness_core.contracts.tools import Call, ToolResult
 from harness_core.data.entries import CallFinished, Status
 from harness_core.data.errors import HarnessError
 from harness_core.data.messages import Content, Image, Text
+from harness_core.engine.approval import approvers_words
 from harness_core.engine.compaction import context_room
 from harness_core.engine.state import RunState
 
@@ -40,7 +41,8 @@ async def finished(run: RunState, call: Call, result: ToolResult) -> CallFinishe
         text = _cut(await asyncio.to_thread(run.mask, text), limit, call.id)  # A secret cut in two could not be found.
     blob = await run.blobs.put((await asyncio.to_thread(run.mask, whole)).encode()) if whole else ""
     status: Status = "unknown" if result.unknown else "error" if result.is_error else "ok"
-    content = [Text(text if text.strip() else "(see the image)" if images else "(no output)"), *images]
+    text = text if text.strip() else "(see the image)" if images else "(no output)"
+    content = [Text(approvers_words(run.log.branch.calls[call.id]) + text), *images]
     return CallFinished(call.id, call.tool.name, status, content, result.details, blob)
 
 

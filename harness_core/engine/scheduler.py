@@ -23,11 +23,7 @@ class Scheduler:
         self, session: str, start: Start, new_run: Callable[[Channel], RunState]
     ) -> AsyncGenerator[Event, None]:
         """Start a run and yield its events. To leave before the end stops it."""
-        if session in self.running:
-            # A stream that was left with `break` is closed by the event loop a moment later.
-            await asyncio.sleep(0.01)
-            if (previous := self.running.get(session)) and previous.stopping and previous.task:
-                await asyncio.wait([previous.task])
+        await self._let_previous_end(session)
         run = new_run(channel := Channel())
         task = self._launch(run, start)
         task.add_done_callback(lambda _: channel.close())
@@ -38,7 +34,23 @@ class Scheduler:
             task.result()
         finally:
             channel.close()
-            await self.abandon(run)
+            await self.abandon(run, grace=True)
+
+    async def start(self, session: str, start: Start, new_run: Callable[[None], RunState]) -> "asyncio.Task[Any]":
+        """Start a run that has no reader. Returns its task once it has started, or raises what kept it from that."""
+        await self._let_previous_end(session)
+        task = self._launch(run := new_run(None), start)
+        await run.begun.wait()
+        if not run.started:
+            await task
+        return task
+
+    async def _let_previous_end(self, session: str) -> None:
+        if session in self.running:
+            # A stream that was left with `break` is closed by the event loop a moment later.
+            await asyncio.sleep(0.01)
+            if (previous := self.running.get(session)) and previous.stopping and previous.task:
+                await asyncio.wait([previous.task])
 
     async def complete(self, run: RunState, start: Start) -> Result[Any]:
         """Start a child's run and wait for its result."""
@@ -61,9 +73,23 @@ class Scheduler:
         run.task = asyncio.create_task(registered(), name=f"harness run {run.session}")
         return run.task
 
-    async def abandon(self, run: RunState) -> None:
-        """Stop a run that nobody waits for any more, and wait until it has ended."""
-        if run.task and not run.task.done():
-            cause = run.parent.stopping if run.parent else None
-            run.stop(cause.reason if cause else "cancelled", now=True)
-            await asyncio.wait([run.task])
+    async def abandon(self, run: RunState, *, grace: bool = False) -> None:
+        """Stop a run that nobody waits for any more, and wait until it has ended.
+
+        With `grace`, a tool that is in the middle of a side effect first gets some time to finish.
+        """
+        if not run.task or run.task.done():
+            return
+        reason = run.parent.stopping.reason if run.parent and run.parent.stopping else "cancelled"
+        run.in_grace = grace and _is_in_a_side_effect(run)
+        run.stop(reason, now=not run.in_grace)
+        if run.in_grace:  # By a timer, because whoever waits here may be cancelled again.
+            timer = run.loop.call_later(run.core.grace_seconds, lambda: run.stop(reason, now=True))
+            run.task.add_done_callback(lambda _: timer.cancel())
+        await asyncio.wait([run.task])
+
+
+def _is_in_a_side_effect(run: RunState) -> bool:
+    calls = run.log.branch.open_calls if run.started else []
+    here = any(call.started and call.started.action.effect not in ("read", "session") for call in calls)
+    return here or any(map(_is_in_a_side_effect, run.children))

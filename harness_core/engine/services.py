@@ -1,6 +1,6 @@
 """What all the runs of one harness share: the plugins, the store, the models, and a few caches."""
 
-import inspect
+from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any
 
 from harness_core.contracts.models import Model
 from harness_core.contracts.store import Store
+from harness_core.contracts.threads import awaited
 from harness_core.data.approval import Answer, Approver, Pending
 from harness_core.data.entries import ToolSpec
 from harness_core.data.errors import UsageError
@@ -40,6 +41,9 @@ class Given:
 
     model: str | Model | None = None
     output: Any = None
+    deps: Any = None
+    instructions: str = ""
+    tags: Mapping[str, str] = field(default_factory=dict)
 
 
 class Services:
@@ -51,6 +55,9 @@ class Services:
         self.plugins, self.config, self.core = plugins, plugins.config, plugins.config.core
         self.count_tokens = count_tokens
         self.approver: Approver | None = None
+        self.make_deps: Callable[[Any], Any] | None = None
+        self.key_for: Callable[[Any], Any] | None = None
+        """The program's functions of a run, if it gave any."""
         self.redactor = Redactor()
         passwords = [
             url[2] for text in (self.core.base_url, self.core.store) if (url := URL_PASSWORD.search(text or ""))
@@ -103,8 +110,7 @@ class Services:
 
     async def ask_approver(self, request: Pending) -> Answer:
         """The approver's answer; None if there is no approver."""
-        answer = self.approver(request) if self.approver else None
-        return await answer if inspect.isawaitable(answer) else answer
+        return await awaited(self.approver(request)) if self.approver else None
 
     def take_log(self, session: str) -> Log | None:
         """Whoever takes a log is alone in adding to it, until they give it back."""

@@ -10,17 +10,17 @@ from harness_core.log.masking import without_password
 def log_setup(run: RunState) -> None:
     """Log how the run is set up, if that has changed, so that another process can set it up again."""
     config, active = run.services.config, run.services.plugins.active
-    named = run.agent.model or run.core.model
+    named = run.own_agent.model or run.core.model
     model = named if isinstance(named, str) else ""  # An object cannot be made again from its name.
-    url = run.model.base_url or ""
+    url = run.own_model.base_url or ""
     if run.core.base_url and (model == run.core.model or url.startswith(run.core.base_url.rstrip("/"))):
         url = run.core.base_url
-    elif not run.model.url_variable:
+    elif not run.own_model.url_variable:
         url = ""  # The vendor's own.
     setup = Configured(
         model,
         without_password(url) if model and url else None,
-        run.model.key_variable,
+        run.own_model.key_variable,
         str(config.workspace),
         [plugin.name for plugin in active],
         [plugin.name for plugin in active if plugin.guard],

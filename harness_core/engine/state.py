@@ -2,20 +2,26 @@
 
 import asyncio
 import logging
+import traceback
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, cast
 
+from harness_core.contracts.extensions import InstructionsFunction, Role
+from harness_core.contracts.functions import ToolLike
 from harness_core.contracts.models import Model
 from harness_core.contracts.store import Blobs
+from harness_core.contracts.tools import Toolset
 from harness_core.data.entries import Entry, Notice, SecretMasked, Stopped
 from harness_core.data.errors import Stop, StoreError, explain
 from harness_core.data.events import Alert, Event, Result
 from harness_core.data.messages import Message, Usage
 from harness_core.engine.channel import Channel
+from harness_core.engine.extensions import of_the_program
 from harness_core.engine.journal import Journal
+from harness_core.engine.models import RunKey
 from harness_core.engine.services import Prefix, Services
 from harness_core.log.log import Log
 from harness_core.log.masking import MASK
@@ -31,7 +37,7 @@ class AgentConfig:
     """What may differ between the runs of one `Harness`. A plugin finds it in `run.agent`."""
 
     name: str
-    instructions: str
+    instructions: str | InstructionsFunction
     max_steps: int
     model: str | Model | None = None
     """None is the configured model."""
@@ -40,6 +46,20 @@ class AgentConfig:
     """Beside the harness's own."""
     only_tools: frozenset[str] | None = None
     """If it is set, the names of the only tools that are offered."""
+    only_toolsets: list[Toolset] = field(default_factory=list)
+    """Beside `only_tools`, the toolsets whose tools are all offered."""
+
+    def with_tools(self, tools: Sequence[str | ToolLike] | None, present: list[Contribution]) -> "AgentConfig":
+        """A copy that has only these tools: names of those that are `present`, or new ones. None keeps all."""
+        if tools is None:
+            return replace(self)
+        given = of_the_program(item for item in tools if not isinstance(item, str))
+        known = [getattr(each.item, "function", each.item) for each in present]
+        new = [each for each in given if getattr(each.item, "function", each.item) not in known]
+        toolsets = [each.item for each in given if isinstance(each.item, Toolset)]
+        names = {item for item in tools if isinstance(item, str)}
+        names |= {each.item.name for each in given if not isinstance(each.item, Toolset)}
+        return replace(self, tools=self.tools + new, only_tools=frozenset(names), only_toolsets=toolsets)
 
 
 class RunState:
@@ -47,6 +67,8 @@ class RunState:
 
     public: Any
     model: Model
+    own_model: Model
+    """`model`, unless a role has another."""
     log: Log
 
     def __init__(
@@ -56,6 +78,15 @@ class RunState:
         self.core, self.extensions, self.redactor = services.core, services.extensions, services.redactor
         self.lineage: list[RunState] = [self, *(parent.lineage if parent else ())]
         self.children: list[RunState] = []
+        self.own_agent, self.role = agent, cast("Role | None", None)
+        """`agent` is made from these two."""
+        self.deps: Any = parent.deps if parent else None
+        self.key: RunKey | None = parent.key if parent else None
+        self.own_instructions = ""
+        """Those that were given for this run."""
+        self.followers: list[Channel] = []
+        self.streaming: list[Event] = []
+        """What has been shown of the reply that is not logged yet, for a follower who joins now."""
         self.journal = Journal(services.redactor)
         self.blobs = Blobs(services.store, session)
         self.usage = Usage()
@@ -65,6 +96,10 @@ class RunState:
         self.task: asyncio.Task[Result[Any]] | None = None
         self.loop = asyncio.get_running_loop()
         self.begun = asyncio.Event()
+        self.started = False
+        """Whether it got past all that can keep a run from starting."""
+        self.in_grace = False
+        """Whether its reader has left, and a tool is being given time to finish."""
         self.stopping: Stopped | None = None
         self.interruptible = False
         """Whether the task may be cancelled: not while it puts its log in order."""
@@ -115,6 +150,9 @@ class RunState:
         event.session = self.session
         if self.channel:
             self.channel.send(event)
+        for run in self.lineage:
+            for follower in run.followers:
+                follower.send(event)
 
     def publish(self, event: Event) -> None:
         """Send an event that holds no secret to the observers and the front end."""
@@ -131,10 +169,18 @@ class RunState:
         text = self.redactor.text(text)
         if text in self.alerts:  # A plugin that is broken fails again at every step.
             return
-        logger.warning("Session %s: %s", self.session, text, exc_info=error)
+        self.report(logging.WARNING, text, error)
         for run in self.lineage:
             run.alerts.append(text)
         (self.publish if observed else self.show)(Alert(text))
+
+    def report(self, level: int, text: str, error: BaseException | None, to: logging.Logger = logger) -> None:
+        """Tell `logging`, with secrets masked in the traceback too."""
+        if to.isEnabledFor(level):
+            info = (type(error), error, error.__traceback__) if error else None
+            record = to.makeRecord(to.name, level, __file__, 0, "Session %s: %s", (self.session, text), info)
+            record.exc_text = self.redactor.text("".join(traceback.format_exception(error)).rstrip()) if error else None
+            to.handle(record)
 
     @contextmanager
     def isolating(self, owner: str) -> Iterator[None]:

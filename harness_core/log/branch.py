@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from harness_core.data.approval import Decision, Pending
 from harness_core.data.entries import (
     Again,
     ApprovalAnswered,
     ApprovalAsked,
+    CallDeferred,
     CallFinished,
     CallMade,
     CallStarted,
@@ -28,6 +29,10 @@ from harness_core.data.messages import Image, Message, Text
 from harness_core.log.view import View
 
 NOTICE_START, NOTICE_END = "<notice>\n", "\n</notice>"
+STILL_WAITING = (
+    "Not run yet: it is waiting for approval, and will run once it has that. You will be told how it ends. "
+    "Do not make the call again."
+)
 
 
 @dataclass(slots=True)
@@ -41,6 +46,11 @@ class CallState:
     masked: bool = False
     waiting: Pending | None = None
     approved: Pending | None = None
+    note: str = ""
+    """What whoever approved it said."""
+    edits: dict[str, Any] = field(default_factory=dict)
+    """The arguments that they changed."""
+    deferred: CallDeferred | None = None
     denial: Decision | None = None
     only_reads: bool = False
     """Whether it was described as a read when it asked or was denied."""
@@ -58,7 +68,7 @@ class Branch:
         self.batch: list[CallState] = []
         """The calls of the last reply, until all of them have results."""
         self.calls: dict[str, CallState] = {}
-        """That batch, and the calls that plugins have made since the last reply."""
+        """That batch, the calls that plugins have made since the last reply, and earlier ones that were deferred."""
         self.topics: dict[str, str] = {}
         """The last notice on each topic that is in view."""
         self.images: list[Image] = []
@@ -75,6 +85,8 @@ class Branch:
         self.unknown: list[CallNote] = []
         self.by_kind: defaultdict[str, list[Entry]] = defaultdict(list)
         self._held: list[Message] = []
+        self._settled = 0
+        """How many calls at the start of the batch need no more looking at."""
         for entry in entries:
             self.add(entry)
 
@@ -89,12 +101,15 @@ class Branch:
                 message = Message("assistant", entry.parts, source=entry.vendor, entry=entry.id)
                 self._show(message)
                 self.batch = [CallState(c.id, c.name, from_json(c.arguments), c.fault, c.masked) for c in message.calls]
-                running = [call for call in self.open_calls if call.started]
+                running = [call for call in self.open_calls if call.started or call.deferred]
                 self.calls = {call.id: call for call in running + self.batch}
                 self.steps += 1
                 self.answered = not self.batch
             case CallStarted():
                 self.calls[entry.call].started, self.calls[entry.call].waiting = entry, None
+            case CallDeferred():
+                self.calls[entry.call].deferred = entry
+                self._close_batch()
             case CallFinished():
                 self._finish(self.calls[entry.call], entry)
             case UsageReported() if entry.estimate:
@@ -146,13 +161,30 @@ class Branch:
             notes = self.denied if result.status == "denied" else self.unknown
             notes.append(CallNote(call.id, call.tool, call.arguments, result.details.get("reason", "")))
             call.only_reads |= result.details.get("effect") == "read"
-        results = [call.result for call in self.batch if call.result]
-        if results and len(results) == len(self.batch):
-            held, self._held, self.batch = self._held, [], []
-            for r in results:
+        if not call.deferred:
+            return self._close_batch()
+        # The call has had its tool message, so the outcome comes as a notice. What the tool said stays quoted data.
+        arguments, said = to_json(call.arguments).decode(), to_json(result.text).decode()
+        text = f"The call {call.tool} {arguments}, which was waiting, has ended ({result.status}). Its result: {said}"
+        message = notice_message(text, "harness", entry=result.id)
+        message.parts += [part for part in result.content if not isinstance(part, Text)]
+        self._show(message)
+        self.answered = False
+
+    def _close_batch(self) -> None:
+        """Once each call of the last reply has a result or is deferred, show them all."""
+        while self._settled < len(self.batch) and ((call := self.batch[self._settled]).result or call.deferred):
+            self._settled += 1
+        if self._settled < len(self.batch):
+            return
+        batch, held, self.batch, self._held, self._settled = self.batch, self._held, [], [], 0
+        for call in batch:
+            if call.deferred:
+                self._show(Message("tool", [Text(STILL_WAITING)], call.id, source=call.tool, entry=call.deferred.id))
+            elif r := call.result:
                 self._show(Message("tool", [*r.content], r.call, r.status != "ok", source=r.tool, entry=r.id))
-            for message in held:
-                self.view.append(message)
+        for message in held:
+            self.view.append(message)
 
     def _answer(self, call: CallState, answer: ApprovalAnswered) -> None:
         call.waiting = None
@@ -161,7 +193,9 @@ class Branch:
         elif answer.request.kind == "question":
             call.answers.append(answer.decision.text)
         else:
-            call.approved = answer.request
+            call.approved, call.note = answer.request, answer.decision.text
+            shown, given = answer.request.arguments, answer.decision.arguments or {}
+            call.edits |= {name: value for name, value in given.items() if name not in shown or shown[name] != value}
 
     def _replace_view(self, entry: Compacted) -> None:
         old = {message.entry: message for message in self.view}

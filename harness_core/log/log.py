@@ -14,6 +14,7 @@ from harness_core.data.entries import (
     Prompt,
     Reply,
     Stopped,
+    Tagged,
     UsageReported,
 )
 from harness_core.data.errors import UsageError
@@ -71,6 +72,17 @@ class Log:
         return entries[-1] if entries else None
 
     @property
+    def tags(self) -> dict[str, str]:
+        """The tags that the session's runs were given."""
+        return {tag.key: tag.value for tag in self.entries(Tagged, every_branch=True)}
+
+    @property
+    def before_last_run(self) -> int:
+        """The entry after which the latest run's own entries begin, whether it has ended or not."""
+        earlier = [stop.id for stop in self.entries(Stopped)[-2:] if stop is not self.all[-1]]
+        return max(0, self.branch.turn - 1, *earlier)
+
+    @property
     def answer(self) -> str:
         """The text of the last reply to the present prompt."""
         reply, prompt = self.last(Reply), self.last(Prompt)
@@ -80,7 +92,8 @@ class Log:
         """How the run that began after an entry has ended, as far as this log alone can tell."""
         usage = sum((entry.usage for entry in self.all[after:] if isinstance(entry, UsageReported)), Usage())
         notes = self.branch.denied[:], self.branch.unknown[:]
-        return Result(self.session, stopped.reason, self.answer, stopped.detail, usage, self.usage, [], *notes)
+        text = "" if stopped.reason == "blocked" else self.answer  # Which would be that of an earlier prompt.
+        return Result(self.session, stopped.reason, text, stopped.detail, usage, self.usage, [], *notes)
 
     @property
     def pending(self) -> list[Pending]:

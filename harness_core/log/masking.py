@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic_core import PydanticSerializationError, to_json
 
+from harness_core.data.approval import Pending
 from harness_core.data.entries import Entry
 from harness_core.data.records import encode
 
@@ -86,6 +87,8 @@ class Redactor:
             cleaned = copy(value)
             for field in fields(value):
                 object.__setattr__(cleaned, field.name, self.value(getattr(value, field.name)))
+            if isinstance(cleaned, Pending):
+                cleaned.__post_init__()  # Which makes its arguments read-only again.
         return cleaned  # type: ignore[no-any-return]
 
     def entry(self, entry: E) -> tuple[E, bytes]:

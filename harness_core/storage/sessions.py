@@ -1,11 +1,12 @@
 """What can be done with stored sessions and no model."""
 
 import asyncio
+from dataclasses import replace
 
 from harness_core.contracts.store import SessionInfo, Store
-from harness_core.data.entries import ChildStarted, Configured
+from harness_core.data.entries import ChildStarted, Configured, Entry, UsageReported
 from harness_core.data.errors import UsageError
-from harness_core.data.records import Record, decode
+from harness_core.data.records import Record, decode, encode
 from harness_core.log.log import Log
 
 
@@ -54,10 +55,7 @@ async def fork(store: Store, session: str, at: int | None, new_session: str) -> 
         raise UsageError("A fork starts between steps, and here a call has no result yet.")
     last = branch.entries[-1].id if branch.entries else 0
     # Entries refer to each other by id, so the earlier branches come along.
-    records = [
-        r._replace(kind="forked_" + r.kind) if r.kind == ChildStarted.kind else r for r in await store.read(session)
-    ]
-    copied: list[Record] = records[:last]
+    copied = [_as_copy(record, entry) for record, entry in zip(await store.read(session), log.all[:last], strict=False)]
     lease = await store.acquire(SessionInfo(new_session, "", info.workspace, info.title), lambda _: None, create=True)
     try:
         if await store.read(new_session):
@@ -67,3 +65,9 @@ async def fork(store: Store, session: str, at: int | None, new_session: str) -> 
         await lease.commit(copied, sync=True)
     finally:
         await lease.release()
+
+
+def _as_copy(record: Record, entry: Entry) -> Record:
+    if isinstance(entry, UsageReported):  # So that sums over sessions count it once.
+        return record._replace(data=encode(replace(entry, copied=True)))
+    return record._replace(kind="forked_" + record.kind) if isinstance(entry, ChildStarted) else record

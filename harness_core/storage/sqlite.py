@@ -5,20 +5,21 @@ import secrets
 import sqlite3
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from sqlite3 import Connection
 
-from harness_core.contracts.store import InboxItem, Lease, SessionInfo, Store
+from harness_core.contracts.store import InboxItem, Lease, SessionInfo, SessionSummary, Store
 from harness_core.data.errors import LeaseLost, SessionBusy, StoreError, UnknownSession
 from harness_core.data.records import Record
 from harness_core.storage.database import Database
 from harness_core.storage.files import private_folder
 from harness_core.storage.owners import Owners
+from harness_core.storage.summaries import SUMMED, summarise, tag_data
 
-FORMAT = 1
+FORMAT = 2
 APPLICATION_ID = int.from_bytes(b"hrns")
 SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -29,6 +30,9 @@ CREATE INDEX IF NOT EXISTS sessions_by_parent ON sessions (parent, updated);
 CREATE TABLE IF NOT EXISTS entries (
     session TEXT, id INTEGER, parent INTEGER NOT NULL, kind TEXT NOT NULL, version INTEGER NOT NULL,
     time REAL NOT NULL, data BLOB NOT NULL, PRIMARY KEY (session, id));
+CREATE INDEX IF NOT EXISTS sessions_by_tag ON entries (data, session) WHERE kind = 'tagged';
+CREATE INDEX IF NOT EXISTS tags_by_session ON entries (session) WHERE kind = 'tagged';
+CREATE INDEX IF NOT EXISTS usage_by_session ON entries (session) WHERE kind = 'usage';
 CREATE TABLE IF NOT EXISTS inbox (
     id INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT NOT NULL, kind TEXT NOT NULL, version INTEGER NOT NULL,
     data BLOB NOT NULL);
@@ -41,6 +45,14 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 INFO = "SELECT id, parent, workspace, title, stop, created, updated, owner FROM sessions"
+HAS_TAG = "id IN (SELECT session FROM entries WHERE kind = 'tagged' AND data = ?)"
+TAGS = "SELECT CAST(data AS TEXT) FROM entries INDEXED BY tags_by_session WHERE kind = 'tagged' AND session = ?"
+SUMS = f"""
+SELECT {", ".join(f"sum(json_extract(u, '$.usage.{name}'))" for name in (*SUMMED, "cost"))},
+    max(json_extract(u, '$.usage.estimated')) OR count(json_extract(u, '$.usage.cost')) NOT IN (0, count(*))
+FROM (SELECT CAST(data AS TEXT) AS u FROM entries INDEXED BY usage_by_session
+    WHERE kind = 'usage' AND session = ? AND time >= ?)
+WHERE json_extract(u, '$.copied') IS NOT 1"""
 BUSY_SECONDS = 30
 POLL_SECONDS = 0.25
 
@@ -114,8 +126,9 @@ class _Lease(Lease):
             self.deliver(items)
 
     async def release(self, stop: str | None = None) -> None:
-        update = "UPDATE sessions SET owner = NULL, fence = NULL, stop = ?, updated = ? WHERE id = ? AND fence = ?"
-        values = self.info.stop if stop is None else stop, time.time(), self.info.id, self.fence
+        update = """UPDATE sessions SET owner = NULL, fence = NULL, stop = ?, updated = ?,
+            title = coalesce(nullif(title, ''), ?) WHERE id = ? AND fence = ?"""
+        values = self.info.stop if stop is None else stop, time.time(), self.info.title, self.info.id, self.fence
         try:
             await self.database.run("write", lambda db: db.execute(update, values).close())
         finally:
@@ -221,6 +234,23 @@ class SQLiteStore(Store):
         query = f"{INFO} WHERE {where} ORDER BY updated DESC LIMIT ?"
         values = *filters.values(), -1 if limit is None else limit
         return await self._database.run("read", lambda db: [self._as_info(row) for row in db.execute(query, values)])
+
+    async def summaries(
+        self, tags: Mapping[str, str], *, since: float = 0, unfinished: bool = False, limit: int | None = None
+    ) -> list[SessionSummary]:
+        where = ["parent = ''", "(updated >= ? OR owner IS NOT NULL)", *[HAS_TAG] * len(tags)]
+        where += ["stop != 'done'"] if unfinished else []
+        query = f"{INFO} WHERE {' AND '.join(where)} ORDER BY updated DESC LIMIT ?"
+        values = since, *(tag_data(*tag) for tag in tags.items()), -1 if limit is None else limit
+
+        def read(db: Connection) -> list[SessionSummary]:
+            found = []
+            for info in map(self._as_info, db.execute(query, values).fetchall()):
+                tagged = [data for (data,) in db.execute(TAGS, (info.id,))]
+                found.append(summarise(info, tagged, db.execute(SUMS, (info.id, since)).fetchone()))
+            return found
+
+        return await self._database.run("read", read)
 
     async def put_blob(self, session: str, digest: str, data: bytes) -> None:
         def write(db: Connection) -> None:

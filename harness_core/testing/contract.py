@@ -1,14 +1,17 @@
 """The tests that every session store must pass. They need pytest and pytest-asyncio."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from hashlib import sha256
 
 import pytest
 
 from harness_core.api.harness import Harness
+from harness_core.contracts.models import Completion
 from harness_core.contracts.store import InboxItem, Lease, SessionInfo, Store
 from harness_core.data.errors import LeaseLost, SessionBusy, StoreError, UnknownSession
+from harness_core.data.messages import Text, Usage
 from harness_core.data.records import Record
 from harness_core.testing.model import ScriptedModel, call
 
@@ -122,3 +125,26 @@ class StoreContract:
             "assistant",
             "user",
         ]
+
+    async def test_sessions_are_listed_and_summed_by_tag(self, store: Store, other: Store) -> None:
+        model = ScriptedModel(then=lambda _: Completion([Text("Done.")], usage=Usage(100, 10, cost=0.25)))
+        async with Harness(model, store=store, only=[]) as harness:
+            for session, tenant in [("a", "O'Neill"), ("a", "O'Neill"), ("b", "O'Neill"), ("c", "北")]:
+                await harness.run("Go", session=session, tags={"tenant": tenant, "chat": session})
+            await harness.run("Go", session="untagged")
+            await harness.fork("a", name="fork")
+            spent = await harness.usage("tenant")
+        assert spent == {"O'Neill": Usage(300, 30, requests=3, cost=0.75), "北": Usage(100, 10, requests=1, cost=0.25)}
+        assert [each.id for each in await other.summaries({"tenant": "O'Neill"})] == ["fork", "b", "a"]
+        [found] = await other.summaries({"tenant": "O'Neill", "chat": "b"})
+        assert (found.tags, found.usage.requests, found.title) == ({"tenant": "O'Neill", "chat": "b"}, 1, "Go")
+        assert [each.id for each in await other.summaries({}, unfinished=True)] == ["fork"]
+        assert len(await other.summaries({}, limit=2)) == 2
+        assert await other.summaries({}, since=time.time() + 60) == []
+
+    async def test_a_session_without_a_title_gets_one_on_release(self, store: Store) -> None:
+        for title in ("First", "Second"):
+            lease = await store.acquire(SessionInfo("s"), lambda _: None, create=True)
+            lease.info.title = title
+            await lease.release("done")
+        assert (await store.info("s")).title == "First"

@@ -63,6 +63,8 @@ class ScriptedServer:
         self.window = window
         """With a window, a request of more tokens (at four bytes each) gets an overflow error."""
         self.requests: list[dict[str, Any]] = []
+        self.keys: list[str] = []
+        """The key that came with each request."""
         self.rejected: list[str] = []
         """Why each invalid request was answered 400."""
 
@@ -84,10 +86,11 @@ class ScriptedServer:
         return 200, reply if isinstance(reply, bytes) else _events(reply, tokens)
 
     def __enter__(self) -> Self:
-        answer = self.answer
+        answer, keys = self.answer, self.keys
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self) -> None:
+                keys.append(self.headers.get("Authorization", "").removeprefix("Bearer "))
                 status, data = answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
                 self.send_response(status)
                 self.send_header("Content-Type", "text/event-stream" if status == 200 else "application/json")

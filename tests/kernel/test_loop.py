@@ -223,7 +223,7 @@ async def test_no_key_reaches_the_log_an_event_or_the_model(make_harness, monkey
 async def test_mistakes_in_use_are_named(make_harness):
     harness = make_harness()
     with pytest.raises(UsageError, match="async with"):
-        await harness.run("Go")
+        await harness.store.sessions()
     async with harness:
         for attempt in (harness.resume("lost"), harness.steer("lost", "Hi"), harness.cancel("lost")):
             with pytest.raises(UnknownSession, match="lost"):

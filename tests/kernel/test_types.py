@@ -16,4 +16,4 @@ def test_the_type_checker_accepts_right_use_and_rejects_wrong_use():
 
 
 def test_each_setting_of_the_kernel_is_a_typed_keyword():
-    assert {*CoreOptions.__annotations__, "model", "store"} == set(CoreSettings.model_fields)
+    assert {*CoreOptions.__annotations__, "model", "store", "instructions", "api_key"} == set(CoreSettings.model_fields)

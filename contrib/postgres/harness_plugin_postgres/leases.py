@@ -18,8 +18,8 @@ POLL_SECONDS = 0.5
 OWNER = "%s, %s, %s, %s"
 ACQUIRE = f"SELECT * FROM harness_acquire({OWNER}, %s, %s, %s, %s, %s, %s, %s)"
 COMMIT = f"SELECT harness_commit({OWNER}, %s, %s, %b, %b, %b, %b::text[], %b, %b, %b)"
-RELEASE = """UPDATE harness_sessions SET owner = NULL, fence = NULL, stop = coalesce(%s, stop), updated = harness_now()
-    WHERE id = %s AND owner = %s AND fence = %s"""
+RELEASE = """UPDATE harness_sessions SET owner = NULL, fence = NULL, stop = coalesce(%s, stop), updated = harness_now(),
+    title = coalesce(nullif(title, ''), %s) WHERE id = %s AND owner = %s AND fence = %s"""
 HOLDER = "SELECT o.id, host, pid FROM harness_sessions s JOIN harness_owners o ON o.id = s.owner WHERE s.id = %s"
 FORGET_OWNER = "DELETE FROM harness_owners WHERE id = %s OR expires < now() - interval '1 day'"
 DROP_STRAYS = """UPDATE harness_sessions SET owner = NULL WHERE owner = %s AND fence <= %s
@@ -80,7 +80,8 @@ class PostgresLease(Lease):
     async def release(self, stop: str | None = None) -> None:
         leases = self.leases
         try:
-            await leases.database.ask(RELEASE, stop, self.info.id, leases.owner.id, self.fence, patience=self.patience)
+            values = stop, self.info.title, self.info.id, leases.owner.id, self.fence
+            await leases.database.ask(RELEASE, *values, patience=self.patience)
         finally:
             leases.forget(self)
 

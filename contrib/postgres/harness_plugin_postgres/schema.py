@@ -30,7 +30,7 @@ CREATE TABLE harness_entries (
     session text, id bigint, parent bigint NOT NULL, kind text NOT NULL, version integer NOT NULL,
     time float8 NOT NULL, data bytea NOT NULL, PRIMARY KEY (session, id));
 
--- InboxItem that has been taken loses its data and keeps its token, so that a post that is sent again is known.
+-- An item that has been taken loses its data and keeps its token, so that a post that is sent again is known.
 CREATE TABLE harness_inbox (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     session text NOT NULL REFERENCES harness_sessions ON DELETE CASCADE, token text NOT NULL,
@@ -135,7 +135,13 @@ BEGIN
 END $$;
 """
 
-MIGRATIONS = [FIRST]
+TAGS = """
+CREATE INDEX harness_sessions_by_tag ON harness_entries (data, session) WHERE kind = 'tagged';
+CREATE INDEX harness_tags_by_session ON harness_entries (session) WHERE kind = 'tagged';
+CREATE INDEX harness_usage_by_session ON harness_entries (session) WHERE kind = 'usage';
+"""
+
+MIGRATIONS = [FIRST, TAGS]
 """Only ever appended to. The schema's version is the number of them that have been applied."""
 
 

@@ -1,16 +1,37 @@
 """The `Store`."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from psycopg.rows import TupleRow
 
-from harness_core import InboxItem, Lease, Record, SessionInfo, Store, StoreError, UnknownSession
+from harness_core import (
+    SUMMED,
+    InboxItem,
+    Lease,
+    Record,
+    SessionInfo,
+    SessionSummary,
+    Store,
+    StoreError,
+    UnknownSession,
+    summarise,
+    tag_data,
+)
 from harness_plugin_postgres.database import Database
 from harness_plugin_postgres.leases import INBOX, Leases
 
 INFO = """SELECT o.id, host, pid, s.id, parent, workspace, title, CASE WHEN fence IS NULL THEN stop ELSE '' END,
     created, updated FROM harness_sessions s LEFT JOIN harness_owners o ON o.id = s.owner AND expires > now()"""
+HAS_TAG = "s.id IN (SELECT session FROM harness_entries WHERE kind = 'tagged' AND data = %s)"
+TAGS_AND_SUMS = f"""
+SELECT listed, ARRAY(SELECT convert_from(data, 'UTF8') FROM harness_entries WHERE kind = 'tagged' AND session = listed),
+    sums.* FROM unnest(%s::text[]) AS listed, LATERAL (
+    SELECT {", ".join(f"sum((u->'usage'->>'{name}')::bigint)" for name in SUMMED)}, sum((u->'usage'->>'cost')::float8),
+        bool_or((u->'usage'->>'estimated')::boolean) OR count(u->'usage'->>'cost') NOT IN (0, count(*))
+    FROM (SELECT convert_from(data, 'UTF8')::json AS u FROM harness_entries
+        WHERE kind = 'usage' AND session = listed AND time >= %s) AS bills
+    WHERE u->>'copied' IS DISTINCT FROM 'true') AS sums"""
 
 
 class PostgresStore(Store):
@@ -48,6 +69,18 @@ class PostgresStore(Store):
         where = " AND ".join(f"{column} = %s" for column in filters) or "TRUE"
         query = f"{INFO} WHERE {where} ORDER BY updated DESC LIMIT %s"
         return [self._as_info(row) for row in await self._database.ask(query, *filters.values(), limit)]
+
+    async def summaries(
+        self, tags: Mapping[str, str], *, since: float = 0, unfinished: bool = False, limit: int | None = None
+    ) -> list[SessionSummary]:
+        where = ["parent = ''", "(updated >= %s OR fence IS NOT NULL)", *[HAS_TAG] * len(tags)]
+        where += ["(stop <> 'done' OR fence IS NOT NULL)"] if unfinished else []
+        query = f"{INFO} WHERE {' AND '.join(where)} ORDER BY updated DESC LIMIT %s"
+        rows = await self._database.ask(query, since, *(tag_data(*tag) for tag in tags.items()), limit)
+        listed = [self._as_info(row) for row in rows]
+        rows = await self._database.ask(TAGS_AND_SUMS, [info.id for info in listed], since)
+        found = {session: (tagged, sums) for session, tagged, *sums in rows}
+        return [summarise(info, *found[info.id]) for info in listed]
 
     def _as_info(self, row: TupleRow) -> SessionInfo:
         owner, host, pid, *columns = row

@@ -7,8 +7,18 @@ from datetime import timedelta
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from harness_core import Content, Entry, Harness, Result, SessionBusy, StoreError, UnknownSession, explain, result_of
-from harness_plugin_temporal.entries import Attempted, Refused, Withdrawn
+from harness_core import (
+    Entry,
+    Harness,
+    Result,
+    SessionBusy,
+    Stopped,
+    StoreError,
+    UnknownSession,
+    explain,
+    result_of,
+)
+from harness_plugin_temporal.entries import Attempted, Refused, Requested, Withdrawn
 from harness_plugin_temporal.progress import DRAINING, progress_of
 from harness_plugin_temporal.workflow import UNKNOWN_SESSION, Order
 
@@ -91,6 +101,8 @@ class Attempt:
                 return progress.ended
             if progress.fruitless >= MAX_FRUITLESS_ATTEMPTS:
                 return held.append(Refused("HarnessError", GIVEN_UP)).id
+            if progress.prompt and progress.prompt.refusal:
+                return held.append(Stopped(*progress.prompt.refusal)).id
             mark = held.append(Attempted(self._activity, self._worker)).id
         if held.stopping:  # A cancel that was meant for the run came while we held the session.
             return await self._end_with(Withdrawn())
@@ -108,11 +120,18 @@ class Attempt:
             raise StoreError(result.detail)
         return ended
 
-    async def _run(self, prompt: list[Content] | None, mark: int) -> Result:
+    async def _run(self, prompt: Requested | None, mark: int) -> Result:
         # Without `expect`, a worker that froze just here would give the prompt a second time on thawing.
         harness, session, model = self._harness, self._order.session, self._order.model
         if prompt:
-            events = harness.stream(prompt, session=session, model=model, expect=mark)
+            events = harness.stream(
+                prompt.parts,
+                session=session,
+                model=model,
+                expect=mark,
+                instructions=prompt.instructions,
+                history=prompt.history,
+            )
         else:
             events = harness.stream_resume(session, model=model, expect=mark)
         self._running = True

@@ -1,34 +1,36 @@
 """`Client`: hands runs to the workers, and follows them in the log."""
 
 import asyncio
-import json
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, aclosing, contextmanager, suppress
+from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar, Unpack
 
 from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError, WorkflowHandle
 from temporalio.exceptions import CancelledError, TerminatedError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from harness_core import (
-    CallRequested,
-    Decision,
-    Entry,
     Event,
     Harness,
     HarnessError,
+    Image,
     Log,
+    Message,
     NeedsProgram,
     PluginError,
     PromptInput,
-    Reply,
     Result,
+    ResumeArguments,
+    Run,
+    RunArguments,
     RunFinished,
     SessionBusy,
-    TextDelta,
-    ToolCall,
+    Stop,
     UsageError,
+    events_from,
+    history_messages,
     prompt_parts,
     result_of,
     store_images,
@@ -39,16 +41,23 @@ from harness_plugin_temporal.progress import DRAINING
 from harness_plugin_temporal.settings import Settings
 from harness_plugin_temporal.workflow import UNKNOWN_SESSION, WAKE, WORKFLOW, Order
 
+OutputT = TypeVar("OutputT", covariant=True)
 Handle = WorkflowHandle[Any, int]
 Started = tuple[Order, Handle]
 ERRORS = {error.__name__: error for error in (UsageError, PluginError, NeedsProgram)}
 
 
-class Client:
-    """Enters and leaves `harness`, which gives it the store, the settings and the `output` type. It runs nothing."""
+class Client(Generic[OutputT]):
+    """Enters and leaves `harness`, which gives it the store, the settings and the `output` type. It runs nothing.
 
-    def __init__(self, harness: Harness) -> None:
+    It is a `Runner`, as `Harness` is, and its methods mean the same.
+    """
+
+    def __init__(self, harness: Harness[OutputT]) -> None:
         self.harness = harness
+        # These need only the store.
+        self.steer, self.decide, self.pending = harness.steer, harness.decide, harness.pending
+        self.log, self.sessions, self.usage = harness.log, harness.sessions, harness.usage
         self._settings = harness.config.resolve("temporal", Settings)
         self._entered = AsyncExitStack()
 
@@ -60,37 +69,34 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self._entered.aclose()
 
-    async def run(self, prompt: PromptInput, *, session: str | None = None, model: str | None = None) -> Result:
-        return await result_of(self._attend(lambda: self._start(prompt, session, model), live=False))
+    async def run(self, prompt: PromptInput, **arguments: Unpack[RunArguments]) -> Result[OutputT]:
+        """Have a worker run a prompt, and wait for the result."""
+        return await result_of(self._attend(lambda: self._start(prompt, arguments), live=False))
 
-    async def resume(self, session: str, **arguments: Any) -> Result:
-        """Takes `approve`, `deny`, `answers` and `model`, as `Harness.resume` does."""
-        return await result_of(self._attend(lambda: self._resume(session, **arguments), live=False))
+    async def resume(self, session: str, **arguments: Unpack[ResumeArguments]) -> Result[OutputT]:
+        """Have a worker carry a session on, and wait for the result."""
+        return await result_of(self._attend(lambda: self._resume(session, arguments), live=False))
 
-    def stream(
-        self, prompt: PromptInput, *, session: str | None = None, model: str | None = None
-    ) -> AsyncGenerator[Event, None]:
+    def stream(self, prompt: PromptInput, **arguments: Unpack[RunArguments]) -> AsyncGenerator[Event, None]:
         """Run a prompt and yield what it logs, then a `RunFinished`. Closing the stream cancels the run."""
-        return self._attend(lambda: self._start(prompt, session, model), live=True)
+        return self._attend(lambda: self._start(prompt, arguments), live=True)
 
-    def stream_resume(self, session: str, **arguments: Any) -> AsyncGenerator[Event, None]:
-        return self._attend(lambda: self._resume(session, **arguments), live=True)
+    def stream_resume(self, session: str, **arguments: Unpack[ResumeArguments]) -> AsyncGenerator[Event, None]:
+        """Like `resume`, as events."""
+        return self._attend(lambda: self._resume(session, arguments), live=True)
 
-    async def start(self, prompt: PromptInput, *, session: str | None = None, model: str | None = None) -> str:
+    async def start(self, prompt: PromptInput, **arguments: Unpack[RunArguments]) -> str:
         """Queue a run that goes on whatever becomes of this process. Returns the session's id."""
-        order, _ = await self._start(prompt, session, model)
+        order, _ = await self._start(prompt, arguments)
         return order.session
 
-    async def start_resume(self, session: str, **arguments: Any) -> None:
+    async def start_resume(self, session: str, **arguments: Unpack[ResumeArguments]) -> None:
         """Like `resume`, without waiting."""
-        await self._resume(session, **arguments)
+        await self._resume(session, arguments)
 
-    def follow(self, session: str, after: int = 0) -> AsyncGenerator[Event, None]:
+    def follow(self, session: str, after: int | None = 0) -> AsyncGenerator[Event, None]:
         """The session's events after entry `after`, up to the end of its latest run. Closing this cancels nothing."""
         return self._follow(session, after, self._latest(session), live=True)
-
-    async def steer(self, session: str, prompt: PromptInput) -> None:
-        await self.harness.steer(session, prompt)
 
     async def cancel(self, session: str) -> None:
         """Stop the session's run, whether it is going, queued, or between two workers."""
@@ -115,27 +121,43 @@ class Client:
     def _latest(self, session: str) -> Handle:
         return self._temporal.get_workflow_handle(self._workflow_id(session), result_type=int)
 
-    async def _start(self, prompt: PromptInput, session: str | None, model: str | None) -> Started:
-        _check_model(model)
-        parts, session = prompt_parts(prompt), self.harness.new_session_id() if session is None else session
-        async with self.harness.open(session, create=True) as held:
-            request = held.append(Requested(await store_images(held.blobs, parts)))
+    async def _start(self, prompt: PromptInput, arguments: RunArguments) -> Started:
+        model, session = self._model_in(arguments, RunArguments), arguments.get("session")
+        session = self.harness.new_session_id() if session is None else session
+        parts, history = prompt_parts(prompt), history_messages(arguments.get("history"))
+        async with self.harness.open(
+            session, create=True, deps=arguments.get("deps"), tags=arguments.get("tags")
+        ) as held:
+            _check_unchanged(held.log, arguments.get("expect"))
+            request = Requested([], arguments.get("instructions", ""), [await _stored(held, m) for m in history])
+            try:
+                request.parts = await held.screen(parts)  # Here, because the request is logged.
+            except Stop as stop:
+                request.refusal = stop.reason, stop.detail
+            request = held.append(request)
         return await self._give(Order(session, request.id, True, model, self._settings.heartbeat_seconds))
 
-    async def _resume(
-        self,
-        session: str,
-        *,
-        approve: Iterable[str] | Mapping[str, Decision] = (),
-        deny: Iterable[str] | Mapping[str, str] = (),
-        answers: Mapping[str, str] | None = None,
-        model: str | None = None,
-    ) -> Started:
-        _check_model(model)
-        after = len((await self.harness.log(session)).all)
+    async def _resume(self, session: str, arguments: ResumeArguments) -> Started:
+        model, log = self._model_in(arguments, ResumeArguments), await self.harness.log(session)
+        _check_unchanged(log, arguments.get("expect"))
+        for key, value in (arguments.get("tags") or {}).items():
+            if log.tags.get(key) != value:
+                raise UsageError(f"Session {session!r} has another value for the tag {key!r}.")
+        approve, deny, answers = arguments.get("approve", ()), arguments.get("deny", ()), arguments.get("answers")
         if decides := bool(approve or deny or answers):
             await self.harness.decide(session, approve=approve, deny=deny, answers=answers)
-        return await self._give(Order(session, after, False, model, self._settings.heartbeat_seconds), join=decides)
+        order = Order(session, len(log.all), False, model, self._settings.heartbeat_seconds)
+        return await self._give(order, join=decides)
+
+    def _model_in(self, arguments: Mapping[str, Any], known: type) -> str | None:
+        """The model's name, once it is clear that a worker can be given all the arguments."""
+        for unknown in sorted(arguments.keys() - known.__annotations__):
+            raise TypeError(f"There is no argument {unknown!r}.")
+        if arguments.get("deps") is not None and not self.harness.make_deps:
+            raise UsageError("`deps` cannot be sent to a worker. Give the harness `make_deps`, to make them from tags.")
+        if not isinstance(model := arguments.get("model"), str | None):
+            raise UsageError("A worker can be given a model's name, but not a Model. Set that in the worker's --app.")
+        return model
 
     async def _give(self, order: Order, *, join: bool = False) -> Started:
         """With `join`, a workflow that is going is told to look again, and takes the order's place."""
@@ -168,12 +190,15 @@ class Client:
                 await self._until_released(order.session)
             raise
 
-    async def _follow(self, session: str, after: int, handle: Handle, *, live: bool) -> AsyncGenerator[Event, None]:
-        log, shown = await self.harness.log(session) if live else None, after
+    async def _follow(
+        self, session: str, after: int | None, handle: Handle, *, live: bool
+    ) -> AsyncGenerator[Event, None]:
+        log = await self.harness.log(session) if live else None
+        shown = after = log.before_last_run if log and after is None else after or 0
         ending = asyncio.create_task(self._ending(session, handle))
         try:
             while log and not ending.done():
-                for event in _events(log.all[shown:]):
+                for event in events_from(log.all[shown:]):
                     yield event
                 shown = max(shown, len(log.all))
                 await asyncio.wait([ending], timeout=self._settings.poll_seconds)
@@ -184,7 +209,7 @@ class Client:
         log = await self.harness.log(session, log)
         if ended and ended < len(log.all):  # The session has moved on already.
             log = Log(session, log.all[:ended])
-        for event in _events(log.all[shown:] if live else ()):
+        for event in events_from(log.all[shown:] if live else ()):
             yield event
         if log.all and isinstance(last := log.all[-1], Refused):
             raise ERRORS.get(last.error, HarnessError)(last.message)
@@ -214,9 +239,15 @@ class Client:
             await asyncio.sleep(self._settings.poll_seconds)
 
 
-def _check_model(model: object) -> None:
-    if not isinstance(model, str | None):
-        raise UsageError("A worker can be given a model's name, but not a Model. Set that in the worker's --app.")
+def _check_unchanged(log: Log, expect: int | None) -> None:
+    if expect not in (None, len(log.all)):
+        raise SessionBusy(f"Session {log.session!r} has changed since it was read.")
+
+
+async def _stored(held: Run, message: Message) -> Message:
+    """A message that can be logged, because its images are blobs."""
+    parts = [(await store_images(held.blobs, [part]))[0] if isinstance(part, Image) else part for part in message.parts]
+    return replace(message, parts=parts)
 
 
 @contextmanager
@@ -227,14 +258,3 @@ def _asking_temporal() -> Iterator[None]:
     except RPCError as error:
         if error.status != RPCStatusCode.NOT_FOUND:
             raise HarnessError(f"Temporal does not answer, and any run that it has goes on: {error}") from error
-
-
-def _events(entries: Iterable[Entry]) -> Iterator[Event]:
-    """The entries, and those passing events that can be made from them."""
-    for entry in entries:
-        if isinstance(entry, Reply) and entry.text:
-            yield TextDelta(entry.text, session=entry.session)
-        yield entry
-        for part in entry.parts if isinstance(entry, Reply) else ():
-            if isinstance(part, ToolCall):
-                yield CallRequested(part.id, part.name, json.loads(part.arguments), session=entry.session)

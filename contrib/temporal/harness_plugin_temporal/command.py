@@ -29,7 +29,8 @@ async def work(args: Namespace) -> int:
     logger.propagate = False
     async with harness:
         # A worker without a model would take runs from the others, only to refuse them.
-        await harness.models.connect(harness.agent.model)
+        if not harness.api_key_function:
+            await harness.models.connect(harness.agent.model)
         worker = _make_worker(harness, await connect(harness, settings), settings)
         told_to_stop = _on_stop_signal()
         async with worker:

@@ -1,8 +1,8 @@
 """What client and worker tell each other through the session's log, so that Temporal never sees it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from harness_core import Content, Entry
+from harness_core import Content, Entry, Message
 
 
 @dataclass
@@ -11,6 +11,10 @@ class Requested(Entry):
 
     kind = "temporal.requested"
     parts: list[Content]
+    instructions: str = ""
+    history: list[Message] = field(default_factory=list)
+    refusal: tuple[str, str] | None = None
+    """If middleware refused the prompt at the client: the reason and the detail of the stop."""
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness_core import CallFinished, Content, Log, Prompt, Reply, Stopped
+from harness_core import CallFinished, Log, Prompt, Reply, Stopped
 from harness_plugin_temporal.entries import Attempted, Refused, Requested, Withdrawn
 from harness_plugin_temporal.workflow import Order
 
@@ -14,7 +14,7 @@ DRAINING = "draining"
 class Progress:
     ended: int = 0
     """The entry that the order ended with, if it has."""
-    prompt: list[Content] | None = None
+    prompt: Requested | None = None
     """The prompt, if it has yet to be given."""
     fruitless: int = 0
     """The attempts since the run last got anywhere."""
@@ -22,7 +22,7 @@ class Progress:
 
 def progress_of(order: Order, activity: str, log: Log) -> Progress:
     request = log.all[order.after - 1] if order.prompt else None
-    prompt = request.parts if isinstance(request, Requested) else None
+    prompt = request if isinstance(request, Requested) else None
     attempted, overtaken, fruitless = False, 0, 0
     for entry in log.all[order.after :]:
         match entry:
@@ -37,7 +37,7 @@ def progress_of(order: Order, activity: str, log: Log) -> Progress:
             case Stopped(reason=reason) if reason == DRAINING:
                 fruitless = 0
             case Stopped() | Refused():
-                if attempted:
+                if attempted or (prompt and prompt.refusal):
                     return Progress(ended=entry.id)
                 overtaken = 0 if isinstance(entry, Stopped) and entry.reason == "needs_approval" else entry.id
     # A resume that another run has since carried out must not grant more steps, or undo a cancel.

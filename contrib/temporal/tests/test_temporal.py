@@ -25,7 +25,7 @@ from harness_core import (
     UsageError,
     result_of,
 )
-from harness_plugin_temporal import Attempted, Requested, Withdrawn
+from harness_plugin_temporal import Attempted, Client, Requested, Withdrawn
 from harness_plugin_temporal.progress import progress_of
 from harness_plugin_temporal.workflow import Order
 
@@ -200,3 +200,19 @@ def make():
     workers.start("--app", "writer:make", PYTHONSAFEPATH="1")  # As under the `harness` command.
     (request,) = (await client.run("Go.", session="s")).pending
     assert (request.kind, request.arguments["path"]) == ("confirm", "tree_sitter_bash.py")
+
+
+async def test_what_differs_for_each_run_reaches_the_worker(workers, workspace):
+    workers.start("--app", "services_agent:make_for_tenants")
+    async with Client(services_agent.make_for_tenants()) as client:
+        history = [{"role": "user", "content": "Earlier"}, {"role": "assistant", "content": "Yes"}]
+        arguments = {"session": "s", "tags": {"tenant": "acme"}, "deps": "ACME"}
+        await client.start("Say swordfish", instructions="Be brief.", history=history, **arguments)
+        assert (await result_of(client.follow("s", after=None))).text == "Serve ACME. Be brief. Earlier Yes Say [word]"
+        assert (await client.run("forbidden", **arguments)).stop == "blocked"
+        logged = repr((await client.log("s")).all)
+        assert "swordfish" not in logged and "forbidden" not in logged
+        assert (await client.usage("tenant"))["acme"].requests == 1
+    async with new_client(workspace) as client:
+        with pytest.raises(UsageError, match="make_deps"):
+            await client.run("Go", deps=object())

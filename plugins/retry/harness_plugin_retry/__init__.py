@@ -78,7 +78,7 @@ class Retry(Middleware):
         if not self._settings.fallback:
             return await self._persist(run, request, call_next, self._settings.attempts)
         # All are connected at once, so that a missing key shows now and not in the middle of an outage.
-        others = [await run.harness.models.connect(name) for name in self._settings.fallback]
+        others = [await run.connect(name) for name in self._settings.fallback]
         chain = list(dict.fromkeys([request.model, *others]))
         chain = [model for model in chain if self._resting_until.get(model, 0) <= monotonic()] or chain
         while True:

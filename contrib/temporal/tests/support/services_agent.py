@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness_core import Call, Harness, Image, tool
 from harness_core.testing import ScriptedModel, call
+from harness_plugin_guardrails import Guardrails
 
 
 def effects(folder):
@@ -60,3 +61,16 @@ def reply(request):
 
 def make():
     return Harness(ScriptedModel(then=reply), tools=[pay, hold, deploy], only=["postgres", "temporal"])
+
+
+def make_for_tenants():
+    def repeat(request):
+        return " ".join([*request.system.split("\n\n")[1:], *(message.text for message in request.messages)])
+
+    return Harness(
+        ScriptedModel(then=repeat),
+        instructions=lambda run: f"Serve {run.deps}.",
+        make_deps=lambda run: run.tags["tenant"].upper(),
+        plugins=[Guardrails(input=[lambda text: "forbidden" not in text and text.replace("swordfish", "[word]")])],
+        only=["postgres", "temporal"],
+    )

@@ -1,0 +1,100 @@
+import pytest
+from toys import Gate, results
+
+from harness_core import Call, PluginError, Run, ToolResult, UsageError, result_of
+from harness_core.testing import ScriptedModel, call
+from harness_plugin_guardrails import Blocked, Guardrails
+
+
+def rewrite(text):
+    return text.replace("swordfish", "[word]")
+
+
+def refuse(text):
+    return "swordfish" not in text
+
+
+async def judge(text, run: Run):
+    verdict = await run.complete("Is it fine?", model=ScriptedModel("no" if "swordfish" in text else "yes"))
+    if verdict.text == "no":
+        raise Blocked("It is off topic.")
+
+
+def broken(text):
+    if "swordfish" in text:
+        raise RuntimeError("The checker is down.")
+
+
+@pytest.fixture
+def traces(harness_home):
+    """Whether the word is in the store, in what the model was sent, or in some events."""
+
+    def find(harness, events):
+        stored = b"".join(path.read_bytes() for path in harness_home.iterdir() if path.is_file())
+        return "swordfish" in f"{stored} {harness.agent.model.requests} {[event.to_dict() for event in events]}"
+
+    return find
+
+
+@pytest.mark.parametrize("check", [refuse, judge])
+async def test_a_blocked_prompt_is_kept_nowhere(make_harness, traces, check):
+    harness = make_harness("First.", "Second.", plugins=[Guardrails(input=[check])])
+    events = [event async for event in harness.stream("swordfish", session="s")]
+    assert (await harness.run("Hello", session="s")).text == "First."
+    result = await harness.run("swordfish", session="s")
+    assert (result.stop, result.text, bool(result.detail)) == ("blocked", "", True)
+    assert (await harness.run("Goodbye", session="s")).text == "Second."
+    assert (traces(harness, events), (await harness.sessions())[0].title) == (False, "Hello")
+
+
+async def test_a_prompt_is_rewritten_before_it_is_titled(make_harness, traces):
+    harness = make_harness("Done.", plugins=[Guardrails(input=[rewrite, refuse])])
+    events = [event async for event in harness.stream("Say swordfish")]
+    assert (traces(harness, events), (await harness.sessions())[0].title) == (False, "Say [word]")
+
+
+async def test_steering_is_checked_too(make_harness):
+    gate = Gate()
+    async with make_harness(call("hang"), "Done.", tools=[gate.hang], plugins=[Guardrails(input=[refuse])]) as harness:
+        await harness.start("Go", session="s")
+        await gate.entered.wait()
+        for text in ("swordfish", "Gently"):
+            await harness.steer("s", text)
+        gate.released.set()
+        assert "blocked" in (await result_of(harness.follow("s"))).alerts[0]
+        assert "swordfish" not in repr([(await harness.log("s")).all, await harness.store.inbox("s")])
+    assert harness.agent.model.requests[-1].messages[-1].text == "Gently"
+
+
+@pytest.mark.parametrize(
+    ("check", "stop", "text"),
+    [(rewrite, "done", "It is [word]."), (refuse, "blocked", ""), (judge, "blocked", ""), (broken, "error", "")],
+)
+async def test_an_answer_is_checked_before_anyone_sees_it(make_harness, traces, check, stop, text):
+    harness = make_harness("It is swordfish.", plugins=[Guardrails(output=[check])])
+    *events, last = [event async for event in harness.stream("Go")]
+    assert (last.result.stop, last.result.text, traces(harness, events)) == (stop, text, False)
+    assert "".join(event.text for event in events if event.kind == "text") == text
+    assert last.result.usage.requests >= 1
+
+
+@pytest.mark.parametrize(("check", "told"), [(rewrite, "[word]"), (refuse, "withheld"), (broken, "lost")])
+async def test_a_tools_result_is_checked_with_its_output_and_details(make_harness, traces, check, told):
+    def lookup(call: Call):
+        call.output("swordfish")
+        return ToolResult("swordfish", details={"diff": "swordfish"}, full_text="all of swordfish")
+
+    harness = make_harness(call("lookup"), "Done.", tools=[lookup], plugins=[Guardrails(tool_result=[check])])
+    events = [event async for event in harness.stream("Go", session="s")]
+    assert (told in (await results(harness, "s"))[0][1], traces(harness, events)) == (True, False)
+
+
+async def test_an_unclear_outcome_lets_nothing_through(make_harness):
+    with pytest.raises(UsageError, match="returned a list"):
+        await make_harness(plugins=[Guardrails(input=[str.split])]).run("Go")
+
+
+async def test_a_session_does_not_go_on_without_its_guardrails(make_harness):
+    await make_harness("Done.", plugins=[Guardrails(input=[refuse])]).run("Go", session="s")
+    with pytest.raises(PluginError, match="guardrails"):
+        await make_harness("Done.").run("swordfish", session="s")
