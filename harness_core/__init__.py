@@ -85,7 +85,19 @@ from harness_core.data.events import (
     TextDelta,
     TextWithdrawn,
 )
-from harness_core.data.messages import Content, Image, Message, Part, Reasoning, Text, ToolCall, Usage, VendorBlock
+from harness_core.data.messages import (
+    Content,
+    File,
+    Image,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    Usage,
+    VendorBlock,
+)
+from harness_core.data.pdf import is_pdf, pdf_text
 from harness_core.data.records import Record
 from harness_core.data.text import printable, shorten
 from harness_core.engine.following import events_from
@@ -150,6 +162,7 @@ __all__ = [
     "Entry",
     "Event",
     "Failure",
+    "File",
     "Flag",
     "FunctionTool",
     "Harmless",
@@ -239,11 +252,13 @@ __all__ = [
     "hookimpl",
     "hookspec",
     "in_thread",
+    "is_pdf",
     "lazy_exports",
     "load_log",
     "notice_message",
     "open_store",
     "partial_outputs",
+    "pdf_text",
     "printable",
     "private_folder",
     "prompt_parts",

@@ -81,6 +81,7 @@ def test_the_kernel_imports_only_its_few_dependencies():
         "pluggy",
         "pydantic",
         "pydantic_core",
+        "pypdf",
         "typing_extensions",
     }
     assert set().union(*map(libraries, LAYERS)) == kernel

@@ -16,6 +16,7 @@ from harness_core.engine.context import prefix_tokens
 from harness_core.log.masking import Redactor
 from harness_core.log.view import estimate_tokens
 from harness_core.settings.config import SWITCHES_FILE, SWITCHES_FORMAT, WORKSPACE_FILE
+from harness_core.settings.plugin_files import WORKSPACE_PLUGINS
 from harness_core.settings.plugins import Plugin, Plugins
 from harness_core.storage.files import read_limited, read_versioned, write_versioned
 
@@ -118,7 +119,10 @@ def _plugins_arguments(parser: ArgumentParser) -> None:
 def _trust(args: Namespace) -> int:
     config = args.plugins.config
     names = [WORKSPACE_FILE, *(n for p in args.plugins.active for n in getattr(p.instance, "trusted_files", ()))]
-    paths = [config.workspace / name for name in dict.fromkeys(names)]
+    paths = [
+        *(config.workspace / name for name in dict.fromkeys(names)),
+        *sorted(config.workspace.glob(WORKSPACE_PLUGINS)),
+    ]
     files = {path: read_limited(path) if path.is_file() and not args.revoke else None for path in paths}
     config.trust.update(files)
     trusted = [f"Trusted until it changes: {path}" for path, content in files.items() if content is not None]

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from harness_core.data.entries import ToolSpec
 from harness_core.data.errors import HarnessError
 from harness_core.data.events import Event
-from harness_core.data.messages import Message, Part, ToolCall, Usage, text_of
+from harness_core.data.messages import File, Message, Part, ToolCall, Usage, text_of
 from harness_core.log.view import View
 
 Failure = Literal[
@@ -60,6 +60,10 @@ class ModelRequest:
     extra_body: dict[str, Any] = field(default_factory=dict)
     purpose: str = "step"
     """`step` for the loop's own requests; for a side call, whatever its caller says."""
+    output_schema: dict[str, Any] | None = None
+    """The JSON schema of the final answer. `system` states it; an adapter may also have the vendor enforce it."""
+    session: str = ""
+    """The session that it is for, by which a vendor may route its cache."""
     hold_text: bool = False
     """Whether the front end gets the reply only once the middleware has passed it, and not as it streams."""
 
@@ -108,6 +112,10 @@ class Model(ABC):
     @abstractmethod
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event | Completion, None]:
         """Yield `TextDelta` and `ReasoningDelta` events, then one `Completion`; or raise `ModelError`."""
+
+    def takes(self, file: File) -> bool:
+        """Whether `stream` can be given this file as it is. Otherwise the kernel puts the file's text in its place."""
+        return False
 
     async def context_window(self) -> int | None:
         """Asked at most once, and only when it matters: for a large prompt, or to choose the tools' forms."""

@@ -22,11 +22,16 @@ FENCED = re.compile(
 """A code block, also one that is on a single line or is never closed."""
 
 
+def output_schema(output: Any) -> dict[str, Any] | None:
+    """The JSON schema of an output type; None for plain text."""
+    return None if output is None or output is str else json_schema(output)
+
+
 def output_instructions(output: Any) -> str:
     """What the model is told of the type that its answer must have."""
-    if output is None or output is str:
+    if (schema := output_schema(output)) is None:
         return ""
-    return f"Your final answer must be only JSON that fits this schema:\n{to_json(json_schema(output)).decode()}"
+    return f"Your final answer must be only JSON that fits this schema:\n{to_json(schema).decode()}"
 
 
 def parse_output(output: Any, answer: str) -> Any:

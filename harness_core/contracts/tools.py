@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from harness_core.data.approval import Action, Effect
 from harness_core.data.events import CallOutput
-from harness_core.data.messages import Content, Image, Text
+from harness_core.data.messages import Content, File, Image, Text
 
 if TYPE_CHECKING:
     from harness_core.api.run import Run
@@ -29,7 +29,7 @@ class ToolResult:
     """What a tool returns when text or JSON alone will not do."""
 
     content: Any
-    """Text, an `Image`, a list of those, or anything that can be written as JSON."""
+    """Text, an `Image`, a `File`, a list of those, or anything that can be written as JSON."""
     is_error: bool = False
     details: dict[str, Any] = field(default_factory=dict)
     """JSON data for plugins and front ends. The model does not see it."""
@@ -39,11 +39,11 @@ class ToolResult:
     """If the tool has cut `content` itself: the whole text, which is stored with the session."""
 
     def parts(self) -> list[Content]:
-        """The content as the text and images that the model gets."""
+        """The content as the text, images and files that the model gets."""
         items = self.content if isinstance(self.content, list | tuple) else [self.content]
-        if not any(isinstance(item, Text | Image) for item in items):
+        if not any(isinstance(item, Text | Image | File) for item in items):
             items = [self.content]
-        return [item if isinstance(item, Text | Image) else Text(_as_text(item)) for item in items]
+        return [item if isinstance(item, Text | Image | File) else Text(_as_text(item)) for item in items]
 
 
 def _as_text(value: object) -> str:

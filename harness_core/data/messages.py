@@ -1,12 +1,15 @@
 """What is said to and by a model, in a form that belongs to no vendor."""
 
+import json
+import mimetypes
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
-from harness_core.data.errors import UsageError
+from harness_core.data.errors import ToolError, UsageError
+from harness_core.data.pdf import is_pdf, pdf_text
 
 Opaque = dict[str, Any] | None
 """A vendor's own fields, such as a signature: kept unchanged, and sent to that vendor alone."""
@@ -75,11 +78,72 @@ class Image:
     @classmethod
     def from_path(cls, path: str | Path) -> Self:
         """Read an image file, or raise `UsageError`."""
-        try:
-            with open(path, "rb") as file:
-                return cls.from_bytes(file.read(cls.MAX_BYTES + 1), str(path))
-        except OSError as error:
-            raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
+        return cls.from_bytes(_read_start(path, cls.MAX_BYTES + 1), str(path))
+
+
+@dataclass(slots=True)
+class File:
+    """A document. A model that takes its type gets it as it is, and any other gets its text.
+
+    The log holds only hashes. The kernel fills `data` and `extracted` in before a request.
+    """
+
+    data: Annotated[bytes, Field(exclude=True)] = field(default=b"", repr=False)
+    media_type: str = "application/pdf"
+    name: str = ""
+    blob: str = ""
+    extracted: Annotated[str | None, Field(exclude=True)] = field(default=None, repr=False, compare=False)
+    """What `as_text` has read, kept so that it is read once."""
+    text_blob: str = ""
+    tokens: int = 0
+    """An estimate of its size, made when it is logged."""
+    type: Literal["file"] = "file"
+
+    MAX_BYTES: ClassVar[int] = 20_000_000
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.data, bytes):
+            raise UsageError(f"A file's data is bytes, not {type(self.data).__name__}. For a path, use File.from_path.")
+        if len(self.data) > self.MAX_BYTES:
+            raise UsageError(f"{self.name or 'The file'} is larger than {self.MAX_BYTES // 10**6} MB, the limit.")
+        # Labels are often wrong, and a vendor refuses a whole request for a PDF that is none.
+        label = self.media_type.partition(";")[0].strip().lower()
+        if is_pdf(self.data):
+            label = "application/pdf"
+        elif self.data and label == "application/pdf":
+            label = "application/octet-stream"
+        self.media_type = label
+
+    @classmethod
+    def from_path(cls, path: str | Path) -> Self:
+        """Read a file, or raise `UsageError`."""
+        media_type = mimetypes.guess_type(path)[0] or "application/octet-stream"
+        return cls(_read_start(path, cls.MAX_BYTES + 1), media_type, Path(path).name)
+
+    def as_text(self) -> str:
+        """The text of a PDF or a UTF-8 file, or a note on why there is none. The first call blocks."""
+        if self.extracted is None:
+            try:
+                self.extracted = pdf_text(self.data) if is_pdf(self.data) else self.data.decode("utf-8-sig")
+            except ToolError as error:
+                self.extracted = f"[{error}]"
+            except UnicodeDecodeError:
+                self.extracted = (
+                    f"[You cannot read this file: it is {self.media_type}, and neither a PDF nor UTF-8 text.]"
+                )
+        return self.extracted
+
+    def as_part(self) -> Text:
+        """What a model is sent in its place."""
+        return Text(f"\n<file name={json.dumps(self.name, ensure_ascii=False)}>\n{self.as_text()}\n</file>\n")
+
+
+def _read_start(path: str | Path, size: int) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(size)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
 
 
 @dataclass(slots=True)
@@ -101,9 +165,9 @@ class ToolCall:
     type: Literal["call"] = "call"
 
 
-Part = Annotated[Text | Reasoning | VendorBlock | Image | ToolCall, Field(discriminator="type")]
+Part = Annotated[Text | Reasoning | VendorBlock | Image | File | ToolCall, Field(discriminator="type")]
 """Anything that a message can hold."""
-Content = Annotated[Text | Image, Field(discriminator="type")]
+Content = Annotated[Text | Image | File, Field(discriminator="type")]
 """What a prompt or a tool's result can hold."""
 
 

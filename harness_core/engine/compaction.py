@@ -7,7 +7,7 @@ from harness_core.data.entries import Compacted
 from harness_core.data.errors import HarnessError
 from harness_core.data.events import CompactionStarted
 from harness_core.data.messages import Message
-from harness_core.engine.context import load_images, update_notices
+from harness_core.engine.context import load_attachments, update_notices
 from harness_core.engine.state import RunState
 from harness_core.log.view import check_pairing
 
@@ -73,7 +73,7 @@ async def compact(run: RunState) -> bool:
 
 
 async def _shrink(run: RunState, target: int) -> bool:
-    await load_images(run)
+    await load_attachments(run)
     run.publish(CompactionStarted(run.context_tokens))
     messages, owners = list(run.log.branch.view), []
     with run.holding_notices():

@@ -2,10 +2,12 @@
 
 from pydantic_core import to_json
 
+from harness_core.contracts.output import output_schema
 from harness_core.contracts.threads import awaited
 from harness_core.contracts.tools import Tool
 from harness_core.data.entries import Briefed, Notice, ToolSpec
 from harness_core.data.errors import PluginError, explain, suggest
+from harness_core.data.messages import File
 from harness_core.engine.extensions import by_name, spec_of, without
 from harness_core.engine.services import Prefix
 from harness_core.engine.state import RunState
@@ -93,7 +95,12 @@ async def update_prefix(run: RunState) -> None:
         specs = run.redactor.entry(Briefed({}, [spec_of(*each, short=short) for each in run.tools.values()]))[0].tools
         system = "\n\n".join(sections.values())
         services.last_prefix = Prefix(
-            sections, specs, system, prefix_tokens(system, specs, services.count_tokens), made_from
+            sections,
+            specs,
+            system,
+            prefix_tokens(system, specs, services.count_tokens),
+            made_from,
+            output_schema(run.agent.output),
         )
     run.prefix = services.last_prefix
 
@@ -123,10 +130,12 @@ async def update_notices(run: RunState) -> None:
                     run.append(Notice(text, owner, topic))
 
 
-async def load_images(run: RunState) -> None:
-    """Fetch the data of the images in view, of which the log holds only the hashes."""
-    images = run.log.branch.images
-    while images:
-        if not images[-1].data:
-            images[-1].data = await run.blobs.get(images[-1].blob)
-        images.pop()
+async def load_attachments(run: RunState) -> None:
+    """Fetch the data of the images and files in view, of which the log holds only the hashes."""
+    waiting = run.log.branch.attachments
+    while waiting:
+        if not (part := waiting[-1]).data:
+            part.data = await run.blobs.get(part.blob)
+        if isinstance(part, File) and part.extracted is None:
+            part.extracted = (await run.blobs.get(part.text_blob)).decode()
+        waiting.pop()

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from harness_core.data.entries import CallFinished, Notice, Prompt, Reply, Status
 from harness_core.data.errors import UsageError, explain
-from harness_core.data.messages import Content, Image, Message, Part, Text, ToolCall
+from harness_core.data.messages import Content, File, Image, Message, Part, Text, ToolCall
 from harness_core.engine.requests import checked_call
 from harness_core.engine.results import store_images
 from harness_core.engine.state import RunState
@@ -59,14 +59,20 @@ def _from_chat_part(part: Mapping[str, Any]) -> Content:
         return Text(part[part["type"]])
     if part["type"] == "image_url" and (url := part["image_url"]["url"]).startswith("data:"):
         return Image.from_bytes(b64decode(url.partition(",")[2]), "An image in the history")
-    raise ValueError(f"of its parts only text, and images in data: URLs, can be taken, and one is {part['type']!r}")
+    if part["type"] == "file" and (data := part["file"].get("file_data")):
+        return File(b64decode(data.rpartition(",")[2]), name=part["file"].get("filename", ""))
+    raise ValueError(
+        f"of its parts only text, and images and files in data: URLs, can be taken, and one is {part['type']!r}"
+    )
 
 
 async def log_history(run: RunState, messages: Sequence[Message]) -> None:
     """Log the messages as if they had been said here. The front end is not sent them, since they are not news."""
     calls: dict[str, ToolCall] = {}
     for message in messages:
-        content = await store_images(run.blobs, [part for part in message.parts if isinstance(part, Text | Image)])
+        content = await store_images(
+            run.blobs, [part for part in message.parts if isinstance(part, Text | Image | File)]
+        )
         if message.role == "tool":
             call = calls[message.call_id]
             status: Status = "error" if message.is_error else "ok"
@@ -75,5 +81,5 @@ async def log_history(run: RunState, messages: Sequence[Message]) -> None:
             calls = {call.id: checked_call(run, call, cut_off=False) for call in message.for_vendor(SOURCE).calls}
             said: list[Part] = [Text(message.text)] if message.text.strip() else []
             run.journal.append(Reply([*said, *calls.values()], vendor=SOURCE))
-        elif message.role == "user" and (message.text.strip() or any(isinstance(part, Image) for part in content)):
+        elif message.role == "user" and (message.text.strip() or any(not isinstance(part, Text) for part in content)):
             run.journal.append(Notice(message.text, SOURCE) if message.source == SOURCE else Prompt(content))

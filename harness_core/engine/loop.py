@@ -9,7 +9,7 @@ from harness_core.data.events import CallRequested
 from harness_core.data.messages import ToolCall
 from harness_core.engine.calls import close_calls, run_calls, run_deferred_calls
 from harness_core.engine.compaction import compact_after_overflow, compact_if_due
-from harness_core.engine.context import load_images, log_prefix, update_notices, update_prefix
+from harness_core.engine.context import load_attachments, log_prefix, update_notices, update_prefix
 from harness_core.engine.prompts import take_steering
 from harness_core.engine.requests import call_model, checked_call, new_request
 from harness_core.engine.state import RunState
@@ -58,9 +58,10 @@ async def step(run: RunState) -> None:
 
 async def ask_model(run: RunState, *, may_call_tools: bool, retries: int = OVERFLOW_RETRIES) -> Reply:
     """Send the view, and log the reply. If the view overflows the window, compact it and try again."""
-    await load_images(run)
+    await load_attachments(run)
     request = new_request(run, run.model, run.prefix.system, run.log.branch.view, tools=run.prefix.specs)
     request.tool_choice = "auto" if may_call_tools else "none"
+    request.output_schema = run.prefix.output_schema if may_call_tools else None
     try:
         with run.holding_notices():
             completion = await call_model(run, request, is_step=True)

@@ -5,21 +5,21 @@ from dataclasses import replace
 
 from harness_core.data.entries import Prompt
 from harness_core.data.errors import Stop, UsageError
-from harness_core.data.messages import Content, Image, Text
+from harness_core.data.messages import Content, File, Image, Text
 from harness_core.engine.results import store_images
 from harness_core.engine.state import RunState
 
-PromptInput = str | Sequence[str | Text | Image]
-"""A prompt: text, or a list of text and images."""
+PromptInput = str | Sequence[str | Text | Image | File]
+"""A prompt: text, or a list of text, images and files."""
 
 
 def prompt_parts(prompt: PromptInput) -> list[Content]:
     """A prompt as the parts that are logged. Raises `UsageError` if it is empty."""
-    items = [prompt] if isinstance(prompt, str | Image) else prompt
+    items = [prompt] if isinstance(prompt, str | Image | File) else prompt
     parts = [Text(item) if isinstance(item, str) else item for item in items]
-    if not all(isinstance(part, Text | Image) for part in parts):
-        raise UsageError("A prompt is a string, or a list of strings and images.")
-    if not (parts := [part for part in parts if isinstance(part, Image) or part.text.strip()]):
+    if not all(isinstance(part, Text | Image | File) for part in parts):
+        raise UsageError("A prompt is a string, or a list of strings, images and files.")
+    if not (parts := [part for part in parts if not isinstance(part, Text) or part.text.strip()]):
         raise UsageError("The prompt is empty.")
     return parts
 

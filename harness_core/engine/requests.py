@@ -10,12 +10,12 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from harness_core.contracts.models import Completion, Model, ModelError, ModelRequest
-from harness_core.contracts.output import output_instructions, parse_output
+from harness_core.contracts.output import output_instructions, output_schema, parse_output
 from harness_core.contracts.tools import Tool
 from harness_core.data.entries import UsageReported
 from harness_core.data.errors import Stop, explain
 from harness_core.data.events import TextDelta, TextWithdrawn
-from harness_core.data.messages import Message, ToolCall, Usage
+from harness_core.data.messages import File, Message, Part, Text, ToolCall, Usage
 from harness_core.engine.extensions import nest
 from harness_core.engine.state import RunState
 from harness_core.log.view import View, check_pairing, message_tokens
@@ -31,7 +31,7 @@ def new_request(run: RunState, model: Model, system: str, messages: Sequence[Mes
     core = run.core
     names = "temperature", "top_p", "seed", "max_output_tokens", "thinking"
     defaults: dict[str, Any] = {name: getattr(core, name) for name in names} | {"extra_body": {**core.extra_body}}
-    return ModelRequest(model, system, messages, **(defaults | options))
+    return ModelRequest(model, system, messages, session=run.session, **(defaults | options))
 
 
 async def call_model(run: RunState, request: ModelRequest, *, is_step: bool) -> Completion:
@@ -75,7 +75,7 @@ class _Attempts:
         completion = None
         streamed = StringIO()
         try:
-            async with aclosing(model.stream(replace(request, messages=view.for_vendor(model.vendor)))) as stream:
+            async with aclosing(model.stream(replace(request, messages=_view_for(run, model, view)))) as stream:
                 async for part in stream:
                     if isinstance(part, Completion):
                         completion = part
@@ -124,6 +124,9 @@ class _Attempts:
         if not completion.calls and not completion.text.strip() and completion.finish != "refused":
             self.withdraw()
             empty = ModelError(f"{name} sent an empty reply (finish reason: {completion.finish}).", "empty")
+            if completion.finish == "length":  # Another try would spend as much again, to the same end.
+                advice = "Raise max_output_tokens, or lower --thinking."
+                empty = ModelError(f"{name} used up its output limit before it said anything. {advice}", "invalid")
             empty.usage = completion.usage
             raise empty
         return completion
@@ -133,6 +136,20 @@ class _Attempts:
         if self.is_step and self.run.streaming:
             self.run.streaming.clear()
             self.run.publish(TextWithdrawn())
+
+
+def _view_for(run: RunState, model: Model, view: View) -> View:
+    """The messages without other vendors' own fields, and with text in place of files that the model cannot take."""
+
+    def readable(part: Part) -> Part:
+        return Text(run.mask(part.as_part().text)) if isinstance(part, File) and not model.takes(part) else part
+
+    def add(sent: View, message: Message) -> None:
+        message = message.for_vendor(model.vendor)
+        has_files = File in map(type, message.parts)
+        sent.append(replace(message, parts=[*map(readable, message.parts)]) if has_files else message)
+
+    return view.fold(("sent to", model.vendor, model.name), View, add)
 
 
 def _charge(run: RunState, bill: UsageReported) -> None:
@@ -148,6 +165,7 @@ async def side_call(run: RunState, request: ModelRequest, output: Any) -> Comple
     if output is None:
         return await call_model(run, request, is_step=False)
     request.system = f"{request.system}\n\n{output_instructions(output)}".strip()
+    request.output_schema = output_schema(output)
     for _ in range(OUTPUT_ATTEMPTS):
         completion = await call_model(run, request, is_step=False)
         try:

@@ -5,13 +5,15 @@ from contextlib import suppress
 from dataclasses import replace
 
 from harness_core.contracts.store import Blobs
+from harness_core.contracts.threads import in_thread
 from harness_core.contracts.tools import Call, ToolResult
 from harness_core.data.entries import CallFinished, Status
 from harness_core.data.errors import HarnessError
-from harness_core.data.messages import Content, Image, Text
+from harness_core.data.messages import Content, File, Image, Text
 from harness_core.engine.approval import approvers_words
 from harness_core.engine.compaction import context_room
 from harness_core.engine.state import RunState
+from harness_core.log.view import TOKENS_PER_IMAGE, estimate_tokens
 
 ALWAYS_FITS = 1000
 """The characters that a result may have in any window."""
@@ -35,14 +37,14 @@ async def finished(run: RunState, call: Call, result: ToolResult) -> CallFinishe
     """The entry for a call that ran."""
     parts, whole = result.parts(), result.full_text
     text = "\n".join([part.text for part in parts if isinstance(part, Text)])
-    images = await store_images(run.blobs, [part for part in parts if isinstance(part, Image)])
+    attached = await store_images(run.blobs, [part for part in parts if not isinstance(part, Text)])
     if len(text) > ALWAYS_FITS and len(text) > (limit := await result_limit(run)):
         whole = whole or text
         text = _cut(await asyncio.to_thread(run.mask, text), limit, call.id)  # A secret cut in two could not be found.
     blob = await run.blobs.put((await asyncio.to_thread(run.mask, whole)).encode()) if whole else ""
     status: Status = "unknown" if result.unknown else "error" if result.is_error else "ok"
-    text = text if text.strip() else "(see the image)" if images else "(no output)"
-    content = [Text(approvers_words(run.log.branch.calls[call.id]) + text), *images]
+    text = text if text.strip() else f"(see the {attached[0].type})" if attached else "(no output)"
+    content = [Text(approvers_words(run.log.branch.calls[call.id]) + text), *attached]
     return CallFinished(call.id, call.tool.name, status, content, result.details, blob)
 
 
@@ -64,5 +66,18 @@ def _cut(text: str, limit: int, call_id: str) -> str:
 
 
 async def store_images(blobs: Blobs, parts: list[Content]) -> list[Content]:
-    """The parts with each image's data kept as a blob, so that the log holds only its hash."""
-    return [replace(p, blob=await blobs.put(p.data)) if isinstance(p, Image) and p.data else p for p in parts]
+    """The parts with the data of each image and file kept as a blob, so that the log holds only its hash."""
+    return [part if isinstance(part, Text) else await _stored(blobs, part) for part in parts]
+
+
+async def _stored(blobs: Blobs, part: Image | File) -> Content:
+    if part.blob and not part.data:  # It is stored already.
+        return part
+    blob = await blobs.put(part.data)
+    if isinstance(part, Image):
+        return replace(part, blob=blob)
+    if image_type := Image.type_of(part.data):
+        return Image(part.data, image_type, blob)
+    text = await in_thread(part.as_text)
+    tokens = max(estimate_tokens(text), TOKENS_PER_IMAGE if part.media_type == "application/pdf" else 1)
+    return replace(part, blob=blob, text_blob=await blobs.put(text.encode(errors="replace")), tokens=tokens)

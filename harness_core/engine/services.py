@@ -33,6 +33,7 @@ class Prefix:
     system: str = ""
     tokens: int = 0
     made_from: object = None
+    output_schema: dict[str, Any] | None = None
 
 
 @dataclass

@@ -25,7 +25,7 @@ from harness_core.data.entries import (
     UsageReported,
 )
 from harness_core.data.events import CallNote
-from harness_core.data.messages import Image, Message, Text
+from harness_core.data.messages import File, Image, Message, Text
 from harness_core.log.view import View
 
 NOTICE_START, NOTICE_END = "<notice>\n", "\n</notice>"
@@ -71,8 +71,8 @@ class Branch:
         """That batch, the calls that plugins have made since the last reply, and earlier ones that were deferred."""
         self.topics: dict[str, str] = {}
         """The last notice on each topic that is in view."""
-        self.images: list[Image] = []
-        """Images that came into view and may not have their data yet."""
+        self.attachments: list[Image | File] = []
+        """Images and files that came into view and may not have their data yet."""
         self.turn = 0
         """The id of the prompt that began the present turn: the last one that was not steering."""
         self.answered = True
@@ -153,7 +153,7 @@ class Branch:
             self.view.append(message)
         if message.topic:
             self.topics[message.topic] = message.text.removeprefix(NOTICE_START).removesuffix(NOTICE_END)
-        self.images += [part for part in message.parts if isinstance(part, Image)]
+        self.attachments += [part for part in message.parts if isinstance(part, Image | File)]
 
     def _finish(self, call: CallState, result: CallFinished) -> None:
         call.result, call.waiting = result, None
@@ -199,7 +199,7 @@ class Branch:
 
     def _replace_view(self, entry: Compacted) -> None:
         old = {message.entry: message for message in self.view}
-        self.view, self.topics, self.images = View(), {}, []
+        self.view, self.topics, self.attachments = View(), {}, []
         for item in entry.messages:
             self._show(old[item] if isinstance(item, int) else item)
 

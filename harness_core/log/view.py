@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar, overload
 
-from harness_core.data.messages import Image, Message, Reasoning, Text, ToolCall
+from harness_core.data.messages import File, Image, Message, Reasoning, Text, ToolCall
 
 TokenCounter = Callable[[str], int]
 State = TypeVar("State")
@@ -26,6 +26,8 @@ def message_tokens(message: Message, count: TokenCounter) -> int:
                 tokens += count(part.text)
             elif isinstance(part, ToolCall):
                 tokens += count(part.name + part.arguments) + 4 * TOKENS_PER_MESSAGE
+            elif isinstance(part, File):
+                tokens += part.tokens or count(part.as_text())
             else:
                 tokens += TOKENS_PER_IMAGE if isinstance(part, Image) else count(str(part.opaque))
         message.tokens = tokens

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pluggy
@@ -18,6 +19,7 @@ from harness_core.contracts.functions import as_tool
 from harness_core.contracts.settings import PluginSettings
 from harness_core.data.errors import PluginError, UsageError, explain, suggest
 from harness_core.settings.config import Config
+from harness_core.settings.plugin_files import load_plugin_file, plugin_files
 
 GROUP, GUARDS, NEED_WORKSPACE = "harness", "harness.guards", "harness.needs_workspace"
 NO_WORKSPACE = "needs a workspace"
@@ -45,6 +47,8 @@ class Plugin:
     """Whether it is off by a failure, its own or that of a plugin that it requires, and not by choice."""
     contributions: dict[str, list[tuple[int, Any]]] = field(default_factory=dict)
     """What each of its hooks returned. The number is -1 for `tryfirst`, 1 for `trylast`, and otherwise 0."""
+    file: Path | None = None
+    """Where it is, if it is a plugin in one file."""
 
     @property
     def version(self) -> str:
@@ -84,6 +88,7 @@ class Plugins:
         self._lenient = lenient
         self._manager = pluggy.PluginManager("harness")
         self._manager.add_hookspecs(hooks)
+        self._sources = plugin_files(config)
         self.all = dict(sorted((self._discover() | self._adopt(objects)).items()))
         """Every plugin by name, those that are off too."""
         self._check_names()
@@ -125,7 +130,7 @@ class Plugins:
         if not self._lenient and plugin.guard:
             advice = f"It is a guard, so nothing runs. To do without it, disable it by name: --disable {plugin.name}"
             raise PluginError(f"{message}\n{advice}") from error
-        if not self._lenient and (plugin.name in self.config.core.require or not plugin.entry_point):
+        if not self._lenient and (plugin.name in self.config.core.require or not (plugin.entry_point or plugin.file)):
             raise PluginError(message) from error
         self.config.warnings.append(message)
         self._drop_dependants(plugin)
@@ -139,14 +144,22 @@ class Plugins:
             plugin = Plugin(point.name, point, guard=point.name in guards)
             # To choose a plugin is also to choose the guard that is shipped with it.
             guards_a_chosen = plugin.guard and point.module.partition(".")[0] in chosen_packages
-            if point.name in self.config.disabled:
-                plugin.off = f"disabled in {self.config.disabled[point.name].origin}"
-            elif only is not None and point.name not in only and not guards_a_chosen:
-                plugin.off = "not in `only`"
-            elif point.name in need_workspace and not self.config.may_use_workspace(point.name):
+            plugin.off = self._why_not_chosen(point.name, comes_along=guards_a_chosen)
+            if not plugin.off and point.name in need_workspace and not self.config.may_use_workspace(point.name):
                 plugin.off = NO_WORKSPACE
             found[point.name] = plugin
+        for path in self._sources:
+            if path.stem in found:
+                self.config.warnings.append(f"{path} is ignored, because there is a plugin {path.stem!r}. Rename it.")
+            else:
+                found[path.stem] = Plugin(path.stem, off=self._why_not_chosen(path.stem), file=path)
         return found
+
+    def _why_not_chosen(self, name: str, *, comes_along: bool = False) -> str:
+        if name in self.config.disabled:
+            return f"disabled in {self.config.disabled[name].origin}"
+        only = self.config.core.only
+        return "" if only is None or name in only or comes_along else "not in `only`"
 
     def _adopt(self, objects: Sequence[object]) -> dict[str, Plugin]:
         """Plugins given in code. One with the `name` of an installed plugin takes its place."""
@@ -190,6 +203,9 @@ class Plugins:
             if len(rivals) > 1:
                 raise ImportError(f"both {' and '.join(rivals)} have this name")
             target = plugin.entry_point.load()
+        elif plugin.file:
+            target = load_plugin_file(plugin.file, self._sources[plugin.file])
+            plugin.guard = getattr(target, "guard", False) is True
         plugin.settings = self.config.resolve(plugin.name, getattr(target, "Settings", PluginSettings))
         if isinstance(target, type):
             target = self._invoke(target, inspect.signature(target).parameters, plugin, {})

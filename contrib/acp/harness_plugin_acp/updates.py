@@ -15,7 +15,6 @@ from harness_core import (
     ChildStarted,
     Effect,
     Event,
-    Image,
     Pending,
     Prompt,
     Reasoning,
@@ -24,6 +23,7 @@ from harness_core import (
     Result,
     RunFinished,
     Stopped,
+    Text,
     TextDelta,
     TextWithdrawn,
     ToolCall,
@@ -194,7 +194,7 @@ class Updates:
         self._with_output.clear()
 
     def _show_prompt(self, prompt: Prompt) -> None:
-        text = "".join([" [image]" if isinstance(part, Image) else part.text for part in prompt.parts])
+        text = "".join([part.text if isinstance(part, Text) else f" [{part.type}]" for part in prompt.parts])
         self.add(schema.UserMessageChunk(content=text_block(text)))
         self.new_turn()
 

@@ -13,6 +13,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from harness_core import (
     Event,
+    File,
     Harness,
     HarnessError,
     Image,
@@ -245,8 +246,11 @@ def _check_unchanged(log: Log, expect: int | None) -> None:
 
 
 async def _stored(held: Run, message: Message) -> Message:
-    """A message that can be logged, because its images are blobs."""
-    parts = [(await store_images(held.blobs, [part]))[0] if isinstance(part, Image) else part for part in message.parts]
+    """A message that can be logged, because its images and files are blobs."""
+    parts = [
+        (await store_images(held.blobs, [part]))[0] if isinstance(part, Image | File) else part
+        for part in message.parts
+    ]
     return replace(message, parts=parts)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from harness_core import Image, Message, Part, Text, ToolCall
+from harness_core import File, Image, Message, Part, Text, ToolCall
 from harness_core.wire import History, tool_alias
 
 
@@ -35,4 +35,6 @@ class MessagesHistory(History):
         if isinstance(part, ToolCall):
             call = {"id": self.call_id(part), "name": tool_alias(part.name), "input": from_json(part.arguments)}
             return {"type": "tool_use", **call}
+        if isinstance(part, File):
+            return self._block(part.as_part())
         return self.opened(part.opaque)

@@ -11,6 +11,7 @@ from harness_core import (
     CallFinished,
     CallMade,
     Entry,
+    File,
     Image,
     Notice,
     Part,
@@ -108,7 +109,7 @@ async def _page(run: Run, item: Item, offset: int, tokens: int) -> ToolResult:
     page = _fitting(run, text[offset:], tokens)
     if (end := offset + len(page)) < len(text):
         page += f"\n[Characters {offset} to {end} of {len(text)}. recall(id={item.id}, offset={end}) reads on.]"
-    images = [part for part in item.parts if isinstance(part, Image) and not offset]
+    images = [part for part in item.parts if isinstance(part, Image | File) and not offset]
     return ToolResult([Text(page), *images])
 
 

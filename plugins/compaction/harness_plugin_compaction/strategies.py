@@ -171,7 +171,7 @@ class Truncate(Strategy):
         text, images = message.text, self._not_text(message)
         while images and run.tokens([replace(message, parts=images)]) > tokens - SHORTEST_CUT // 2:
             images = images[:-1]
-            text += f"\n[An image was removed. recall(id={message.entry}) shows it.]"
+            text += f"\n[An attachment was removed. recall(id={message.entry}) shows it.]"
         for_text = tokens - run.tokens([replace(message, parts=images)]) - SHORTEST_CUT // 5
         text = without_middle(text, chars_in(run, text, max(for_text, 1)), message.entry)
         return replace(message, parts=[Text(text), *images] if text else images)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness_core import Image, Message, Part, Run, Text, ToolCall
+from harness_core import File, Image, Message, Part, Run, Text, ToolCall
 
 
 def spell(parts: Sequence[Part]) -> str:
@@ -15,6 +15,8 @@ def spell(parts: Sequence[Part]) -> str:
             lines.append(f"{part.name}({part.arguments})")
         elif isinstance(part, Image):
             lines.append("(image)")
+        elif isinstance(part, File):
+            lines.append(f"(file {part.name})")
     return "\n".join(lines)
 
 

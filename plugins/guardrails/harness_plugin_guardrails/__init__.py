@@ -10,6 +10,7 @@ from harness_core import (
     Call,
     Completion,
     Content,
+    File,
     Middleware,
     ModelRequest,
     Order,
@@ -109,6 +110,12 @@ class Guardrails(Middleware):
 
 async def _checked_parts(checks: Sequence[Check], parts: list[Content], run: Run) -> list[Content]:
     """The same list if the checks change nothing. They see all its text at once, so none can be split past them."""
+    for index, part in enumerate(parts):
+        if (
+            isinstance(part, File)
+            and (safe := await _checked(checks, await in_thread(part.as_text), run)) != part.as_text()
+        ):
+            parts = [*parts[:index], File(safe.encode(), "text/plain", part.name), *parts[index + 1 :]]
     text = "\n".join(part.text for part in parts if isinstance(part, Text))
     if (checked := await _checked(checks, text, run)) == text:
         return parts

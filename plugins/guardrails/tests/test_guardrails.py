@@ -1,7 +1,7 @@
 import pytest
 from toys import Gate, results
 
-from harness_core import Call, PluginError, Run, ToolResult, UsageError, result_of
+from harness_core import Call, File, PluginError, Run, ToolResult, UsageError, result_of
 from harness_core.testing import ScriptedModel, call
 from harness_plugin_guardrails import Blocked, Guardrails
 
@@ -98,3 +98,9 @@ async def test_a_session_does_not_go_on_without_its_guardrails(make_harness):
     await make_harness("Done.", plugins=[Guardrails(input=[refuse])]).run("Go", session="s")
     with pytest.raises(PluginError, match="guardrails"):
         await make_harness("Done.").run("swordfish", session="s")
+
+
+async def test_a_files_text_is_checked(make_harness, traces):
+    harness = make_harness("Done.", plugins=[Guardrails(input=[rewrite])])
+    events = [event async for event in harness.stream(["Read this.", File(b"swordfish", "text/plain", "a.txt")])]
+    assert (traces(harness, events), "[word]" in harness.agent.model.requests[0].messages[0].text) == (False, True)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-from harness_core import CallFinished, Entry, Image, Notice, Prompt, Reply, Stopped, ToolCall
+from harness_core import CallFinished, Entry, File, Image, Notice, Prompt, Reply, Stopped, ToolCall
 
 LONGEST_CYCLE = 4
 LONGEST_GAP = 3
@@ -88,7 +88,7 @@ class Watch:
             result, arguments = self._results[call.id], from_json(call.arguments)
             failure = _failure(result, arguments)
             self._count_failure(call.name, failure)
-            images = [part.blob for part in result.content if isinstance(part, Image)]
+            images = [part.blob for part in result.content if isinstance(part, Image | File)]
             content = (result.blob or result.text, images) if failure is None else failure
             step.append(Outcome(call.name, arguments, result.status, content))
         for back, earlier in enumerate(self._recent):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from harness_core import Image, Part, ToolCall, VendorBlock, printable
+from harness_core import File, Image, Part, Text, ToolCall, VendorBlock, printable
 
 
 class Contents:
@@ -27,6 +27,8 @@ class Contents:
         match part:
             case ToolCall():
                 return [part.type, self.text(part.arguments), self.text(part.name)]
+            case File():
+                return self._part(Text(f"[The file {part.name}, {part.media_type}]"))
             case Image():
                 self.images[part.blob] = part.media_type
                 return [part.type, part.blob]
