@@ -9,7 +9,8 @@ import pytest
 from harness_core import CallFinished, Harness
 from harness_core.testing import call
 
-STANDARD = sorted(path.name for path in (Path(__file__).parents[1] / "plugins").iterdir())
+GIVEN_IN_CODE = {"guardrails", "handoff"}
+STANDARD = sorted({path.name for path in (Path(__file__).parents[1] / "plugins").iterdir()} - GIVEN_IN_CODE)
 
 
 def test_the_command_completes_a_task_with_a_real_model(cli, workspace, llama):

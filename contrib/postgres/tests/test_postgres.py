@@ -102,7 +102,7 @@ async def test_many_stores_create_and_then_migrate_one_schema_at_once(connect, u
     await (await hold(store)).commit([RECORD])
     monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, "ALTER TABLE harness_blobs ADD size bigint;"])
     store, *_ = await asyncio.gather(*(connect() for _ in range(12)))
-    assert (await store.read("s"), sql(url, "SELECT * FROM harness_schema")) == ([RECORD], [(1,), (2,)])
+    assert (await store.read("s"), sql(url, "SELECT * FROM harness_schema")) == ([RECORD], [(1,), (2,), (3,)])
     monkeypatch.undo()
     with pytest.raises(StoreError, match="newer version"):
         await connect()

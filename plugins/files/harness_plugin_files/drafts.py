@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness_core import ToolError
+from harness_core import ToolError, is_pdf
 from harness_plugin_files import charsets
 from harness_plugin_files.diffs import in_brief, unified_diff
 from harness_plugin_files.editing import NotFound, replace_near_match, replace_text, rewrite_text
 from harness_plugin_files.notebooks import Notebook
 from harness_plugin_files.patches import Hunk, apply_hunks
-from harness_plugin_files.pdf import is_pdf
 from harness_plugin_files.syntax import newly_broken
 
 NEARLY = "The text matched but for spacing or look-alike characters, and the change was fitted to the file."

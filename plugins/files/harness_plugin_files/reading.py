@@ -5,13 +5,12 @@ import os
 from collections.abc import Callable
 from typing import BinaryIO, TextIO
 
-from harness_core import Image, Run, ToolError, ToolResult
+from harness_core import Image, Run, ToolError, ToolResult, is_pdf, pdf_text
 from harness_plugin_files.charsets import SAMPLE, UNDECODED, UTF8, encoding_of, to_utf8
 from harness_plugin_files.editing import MAX_BYTES, regular_file
 from harness_plugin_files.failures import explained
 from harness_plugin_files.notebooks import HOW_TO_EDIT, Notebook
 from harness_plugin_files.paths import open_resolved
-from harness_plugin_files.pdf import is_pdf, pdf_text
 from harness_plugin_files.rules import Rules
 from harness_plugin_files.seen import fingerprint
 

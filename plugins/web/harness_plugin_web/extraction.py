@@ -1,22 +1,19 @@
 """Turns what was downloaded into text. A document can make this very costly, so it runs in a worker process."""
 
-import io
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urljoin
 
 from w3lib.encoding import html_to_unicode
 
-from harness_core import ToolError, explain
+from harness_core import ToolError, is_pdf, pdf_text
 from harness_plugin_web.links import urls_in
 from harness_plugin_web.results import Document
 
 LOOKS_LIKE_HTML = re.compile(r"\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)\b", re.IGNORECASE)
 LITTLE_TEXT = 200
 MAX_TAGS = 200_000
-MAX_PDF_COMMANDS_MB = 20
 TOO_DEEP = "[The rest of the page is left out, because its tags nest too deeply.]"
 CONTENT_LINKS = """//a[@href][not(ancestor::*[
     self::nav or self::header or self::footer or self::aside or @role='navigation' or contains(@class, 'footer')
@@ -26,8 +23,8 @@ CONTENT_LINKS = """//a[@href][not(ancestor::*[
 def extract(content: bytes, content_type: str, url: str) -> Document:
     """The text of a page, a PDF or a text file. Raises `ToolError` for anything else."""
     media_type = content_type.partition(";")[0].strip().lower()
-    if content.startswith(b"%PDF-") or (content and media_type == "application/pdf"):
-        return Document(_from_pdf(content))
+    if is_pdf(content) or (content and media_type == "application/pdf"):
+        return Document(pdf_text(content))
     _, text = html_to_unicode(content_type, content, url=url)
     if "\0" in text[:4096] or (media_type.startswith(("image/", "audio/", "video/")) and "xml" not in media_type):
         raise ToolError(f"This is not text: {len(content):,} bytes of {media_type[:80] or 'an unknown type'}.")
@@ -85,29 +82,3 @@ def _resolve_links(tree: Any, url: str) -> None:
             link.set("href", target)
         else:
             link.drop_tag()
-
-
-def _from_pdf(content: bytes) -> str:
-    from pypdf import PdfReader
-
-    try:
-        reader = PdfReader(io.BytesIO(content))
-        _check_size(reader.pages)
-        pages = [page.extract_text().strip() for page in reader.pages]
-    except (ToolError, MemoryError):
-        raise
-    except Exception as error:
-        raise ToolError(f"The PDF cannot be read: {explain(error)}") from error
-    if not any(pages):
-        raise ToolError("The PDF holds no text. It may be a scan.")
-    return "\n\n".join(f"[Page {number}]\n{text}" for number, text in enumerate(pages, 1))
-
-
-def _check_size(pages: Iterable[Any]) -> None:
-    """Decompressing a page's commands is quick, and following them is slow."""
-    size = 0
-    for page in pages:
-        if (commands := page.get_contents()) is not None:
-            size += len(commands.get_data())
-        if size > MAX_PDF_COMMANDS_MB * 10**6:
-            raise ToolError(f"The PDF has more than {MAX_PDF_COMMANDS_MB} MB of drawing commands, which is the limit.")
