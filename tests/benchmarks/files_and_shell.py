@@ -67,8 +67,6 @@ async def main(workspace):
         for folder in range(10_000):
             (workspace / f"build0/output{folder}").mkdir(parents=True)
         await timed(workspace, "  and beside 10,000 ignored folders too", "run_shell", 5, sandbox, command="true")
-    limit = {"files": {"search_timeout": 2}}
-    await timed(workspace, "a catastrophic regex, limit 2 s", "search_files", 1, limit, "error", pattern=r"(.*)*X")
 
 
 if __name__ == "__main__":

@@ -135,8 +135,9 @@ async def _with_nearest_lines(call: Call, action: Action, work: Callable[[], Any
     try:
         return await in_thread(work)
     except NotFound as error:
+        again = f"Call {call.tool.name} again with text that you copy from there, without the line numbers."
         if error.nearest and await _may_read(call, action):
-            raise ToolError(f"{error} Copy it from the nearest lines, without numbers:\n{error.nearest}") from error
+            raise ToolError(f"{error} The file has:\n{error.nearest}\n{again}") from error
         raise ToolError(f"{error} Read the file again, and copy the text exactly, without line numbers.") from error
 
 

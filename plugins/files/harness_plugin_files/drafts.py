@@ -54,7 +54,7 @@ class Editor:
                 count += self._replace(edit["old"], edit["new"], everywhere=bool(edit.get("replace_all")))
             except ToolError as error:
                 if len(edits) > 1:
-                    error.args = (f"No edit was made, because of edit {number} of {len(edits)}: {error}",)
+                    error.args = (f"Edit {number} of {len(edits)} failed, so none was made. {error}",)
                 raise
         return self._draft(f"Edited {self._name}" + (f" in {count} places." if count > 1 else "."), in_brief)
 
@@ -67,7 +67,7 @@ class Editor:
             if (near := replace_near_match(self._text, old, new)) is not None:
                 self._text, self._notes = near, [NEARLY]
                 return 1
-            if not self._notebook or self._text is not self._original or old.encode() not in self._data:
+            if old == new or not self._notebook or self._text is not self._original or old.encode() not in self._data:
                 raise
             self._as_plain_text()  # It is in the notebook's JSON, where a search finds it.
             return self._replace(old, new, everywhere=everywhere)

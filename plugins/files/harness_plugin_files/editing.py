@@ -40,12 +40,12 @@ def replace_text(data: bytes, old: str, new: str, *, replace_all: bool = False) 
     if not old:
         raise ToolError("`old` is empty. Give the text to replace, or write the whole file.")
     if old == new:
-        raise ToolError("`old` and `new` are the same. Give the text as it is now, and as it should be.")
+        raise NotFound("Nothing was changed: `old` must be the text as it is now, and differ from `new`.", data, [old])
     pattern = re.compile(rb"\r?\n".join(re.escape(line.encode()) for line in lines_of(old)))
     if not (first := pattern.search(data)):
         if UNDECODED in old:
             raise ToolError(f"{NOT_UTF8} Choose text beside them.")
-        raise NotFound("`old` is not in the file.", data, lines_of(old))
+        raise NotFound("Nothing was changed: `old` is not in the file.", data, lines_of(old))
     past_first = first.start() + 1 + data.startswith(b"\r\n", first.start())
     if not replace_all and (second := pattern.search(data, past_first)):
         raise _ambiguous(data, first.start(), second.start())
@@ -57,7 +57,7 @@ def replace_near_match(data: bytes, old: str, new: str) -> bytes | None:
     """The data with the one text replaced that is nearly `old`, or None if there is none."""
     if len(_LINE_NUMBER.findall(old)) == len(old.splitlines()):  # They were copied from what read_file shows.
         old, new = _LINE_NUMBER.sub("", old), _LINE_NUMBER.sub("", new)
-    if not (places := list(islice(near_matches(data, lines_of(old)), 2))):
+    if old == new or not (places := list(islice(near_matches(data, lines_of(old)), 2))):
         return None
     if len(places) > 1:
         raise _ambiguous(data, places[0].start, places[1].start)

@@ -59,7 +59,7 @@ async def test_several_edits_land_together_or_not_at_all(harness, workspace):
     plant(workspace, {"a": "one\ntwo\nthree\n"})
     edits = [{"old": "one", "new": "1"}, {"old": "three\n", "new": ""}]
     failed = await use(harness, "edit_file", path="a", edits=[*edits, {"old": "twin", "new": "2"}])
-    assert "edit 3 of 3" in failed.text and (workspace / "a").read_text() == "one\ntwo\nthree\n"
+    assert "Edit 3 of 3" in failed.text and (workspace / "a").read_text() == "one\ntwo\nthree\n"
     done = await use(harness, "edit_file", path="a", edits=edits)
     assert done.text == "Edited a in 2 places.\n1\t1\n[Removed 1 line at line 3.]"
     assert "Give `old`" in (await use(harness, "edit_file", path="a", old="two")).text
