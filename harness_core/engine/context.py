@@ -75,6 +75,8 @@ async def load_instructions(run: RunState) -> dict[str, str]:
 
 async def has_small_window(run: RunState) -> bool:
     """Whether the window is known to be within the `small_window` setting."""
+    if not hasattr(run, "model"):  # The session is only held.
+        return False
     # Asking a hosted service would delay every first request, and their windows are large.
     is_hosted = (run.model.base_url or "").startswith("https://") and not run.core.context_window
     if is_hosted or not run.core.small_window:

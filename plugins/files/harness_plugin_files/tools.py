@@ -236,7 +236,8 @@ class EditTool(Toolset):
             return apply_patch.name in only
         if {"write_file", "edit_file", "delete_file", "apply_patch"} & set(hidden):
             return False
-        return any(fnmatchcase(run.model.name.lower(), pattern.lower()) for pattern in self._models)
+        name = run.model.name if hasattr(run, "model") else ""  # A session that is only held has none.
+        return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in self._models)
 
 
 TOOLS: list[Tool] = [read_file, write_file, list_files, search_files, delete_file]

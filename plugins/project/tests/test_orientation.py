@@ -66,3 +66,8 @@ async def test_a_small_model_reads_its_task_last(make_harness):
         await harness.run("Go.")
     first, second = harness.agent.model.requests
     assert first.messages[0].topic and first.messages[1].text == "Go." and second.messages[:2] == first.messages[:]
+
+
+async def test_a_session_that_is_held_without_a_model_has_its_tools(make_harness):
+    async with make_harness(only=["project", "files", "shell"]) as harness, harness.open("s", create=True) as run:
+        assert "edit_file" in [tool.name for tool in (await run.prefix()).tools]
