@@ -118,7 +118,8 @@ def test_a_snapshot_is_restored_and_that_is_undone(cli, workspace):
     ],
 )
 async def test_grants_and_rules_hold_as_far_as_they_did(workspace, session, command, stop, denied):
-    async with Harness(ScriptedModel(call("run_shell", command=command), "Done."), workspace=workspace) as harness:
+    model = ScriptedModel(call("run_shell", command=command), "Done.")
+    async with Harness(model, workspace=workspace, disable=["rewind"]) as harness:  # With it, mkdir needs no grant.
         result = await harness.run("Go.", session=session)
     assert (result.stop, len(result.denied)) == (stop, denied)
 
