@@ -216,10 +216,9 @@ class Daemon:
         binds = [Bind(path, path) for path in shown if not any(inside(private, path) for private in rules.private)]
         for file in provisions.files:
             binds.append(file._replace(target=f"/tmp{file.target[len(home) :]}") if inside(file.target, home) else file)
-        caches = [cache for cache in provisions.caches if inside(cache.target, INSIDE)]
-        for path in (rules.scratch, *(cache.source for cache in caches)):
+        for path in (rules.scratch, *(cache.source for cache in provisions.caches)):
             self._hand_over(path)
-        return binds + caches
+        return binds + provisions.caches
 
     def _options(self, binds: list[Bind], directory: str, holder: Container | None = None) -> dict[str, Any]:
         """A container's settings. A folder that /dev/null is to cover gets an empty one instead."""

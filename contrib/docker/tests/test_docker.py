@@ -128,6 +128,17 @@ async def test_it_is_not_root_and_has_limits(make_harness, settings, daemon, wor
     assert not await is_beating(workspace)
 
 
+async def test_under_rootless_docker_the_user_is_the_one_that_owns_the_workspace(
+    make_harness, settings, workspace, monkeypatch
+):
+    os.chown(workspace, os.getuid(), os.getgid())
+    monkeypatch.setattr(docker.APIClient, "info", lambda _: {"SecurityOptions": ["name=rootless"]})
+    monkeypatch.setattr(docker.APIClient, "version", lambda *_, **__: {"ApiVersion": "1.41", "Components": []})
+    async with make_harness(only=PLUGINS, settings=settings) as harness:
+        result = await shell(harness, "touch made && id -u && grep CapEff /proc/self/status")
+    assert result.text.split() == ["0", "CapEff:", "0" * 16]
+
+
 async def test_git_works_and_can_neither_plant_a_program_nor_lose_history(make_harness, settings, workspace):
     plant(Path.home(), {".gitconfig": "[safe]\ndirectory = *"})
     owner = workspace.stat().st_uid

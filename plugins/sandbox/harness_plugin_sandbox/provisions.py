@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -10,8 +11,8 @@ from harness_core import Config, UsageError, private_folder
 from harness_plugin_files.paths import inside, is_too_broad
 from harness_plugin_files.rules import Rules
 from harness_plugin_sandbox.binds import INSIDE, Bind
+from harness_plugin_sandbox.folder import Folder
 from harness_plugin_sandbox.git import configuration
-from harness_plugin_sandbox.git.folder import Folder
 from harness_plugin_sandbox.network.allow_list import AllowList
 from harness_plugin_sandbox.network.gateway import Gateway
 from harness_plugin_sandbox.network.packages import CACHES, CERTIFICATE_VARIABLES, Packages, cargo_home, find_packages
@@ -62,12 +63,15 @@ class Provisions:
 
         # Never the user's own caches, nor another workspace's: a command could put its own code in a cached package.
         caches = Path(os.path.realpath(config.home), CACHE_FOLDER, sha256(os.fsencode(workspace)).hexdigest()[:16])
-        places = {name: f"{INSIDE}/caches/{name}" for name in CACHES}
-        places |= {f"cargo-{name}": f"{cargo_home()}/{name}" for name in ("registry", "git")}
-        self.caches = [Bind(str(caches / name), at, True) for name, at in places.items() if settings.allow_packages]
+        names = CACHES if settings.allow_packages else ()
+        self.caches = [Bind(str(caches / name), f"{INSIDE}/caches/{name}", True) for name in names]
         """Folders that last from one session to the next."""
         for cache in self.caches:
             private_folder(Path(cache.source))
+        if self.caches:  # Cargo keeps its downloads and its configuration in one folder.
+            own = [content for path, content in self.packages.files.items() if inside(path, cargo_home())]
+            with suppress(IsADirectoryError):
+                Folder(str(caches / "cargo")).write("config.toml", own[0] if own else None)
 
     def close(self) -> None:
         """Remove the temporary files."""
@@ -95,8 +99,7 @@ class Provisions:
         if not self.allowed.hosts:  # These would try again and again, for a minute or more.
             variables |= {"PIP_RETRIES": "0", "UV_HTTP_RETRIES": "0", "npm_config_fetch_retries": "0"}
         for cache in self.caches:
-            if variable := CACHES.get(os.path.basename(cache.source)):
-                variables[variable] = cache.target if mounted else cache.source
+            variables[CACHES[os.path.basename(cache.source)]] = cache.target if mounted else cache.source
         # The cache is another mount than the workspace, so uv could not link from it.
         return self.packages.variables | variables | ({"UV_LINK_MODE": "copy"} if self.caches else {})
 

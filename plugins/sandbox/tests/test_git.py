@@ -149,6 +149,15 @@ async def test_in_a_worktree_and_in_a_submodule(workspace):
     assert git(workspace, "status", "-s") == ""
 
 
+async def test_of_two_worktrees_in_the_workspace_git_works_in_the_one_where_a_command_starts(harness, workspace):
+    git(workspace, "worktree", "add", "-q", "trees/x", "topic")
+    await shell(harness, "cd trees/x")
+    await shell(harness, "git commit -q --allow-empty -m Inner; git -C ../.. commit -qm Wrong; cd ../..")
+    assert (await shell(harness, "git commit -q --allow-empty -m Outer")).text == SILENT
+    assert git(workspace, "log", "-1", "--format=%s", "topic") == "Inner\n"
+    assert git(workspace, "log", "-2", "--format=%s", "main") == "Outer\nSecond\n"
+
+
 async def test_a_pointer_or_a_home_repository_opens_nothing(workspace):
     for folder in (workspace.parent / "private", Path.home()):
         plant(folder, {"a": "planted", "project/b": ""})

@@ -11,7 +11,7 @@ from harness_plugin_files.rules import Rules
 from harness_plugin_files.workspace.index import PACKAGE_FOLDERS
 from harness_plugin_files.workspace.names import PARENT_NAMES
 from harness_plugin_files.workspace.repositories import paths_git_obeys
-from harness_plugin_sandbox.git.folder import Folder
+from harness_plugin_sandbox.folder import Folder
 from harness_plugin_sandbox.git.repository import Git, Refused
 from harness_plugin_sandbox.git.state import OBJECT_ID, State
 

@@ -15,8 +15,8 @@ from harness_plugin_files.paths import inside, parents
 from harness_plugin_files.rules import GIT_CREDENTIAL, Rules
 from harness_plugin_files.workspace.mounts import Mounts
 from harness_plugin_sandbox.binds import INSIDE, Bind
+from harness_plugin_sandbox.folder import Folder
 from harness_plugin_sandbox.git import checks, configuration, transfer
-from harness_plugin_sandbox.git.folder import Folder
 from harness_plugin_sandbox.git.repository import Git, Refused, Repository
 from harness_plugin_sandbox.git.state import OBJECT_ID, STASH, STASH_LOG, GitFolder, State, log_entries
 
@@ -103,6 +103,9 @@ class Copy:
             self._settings = configuration.settings_for(self.repository.own, self._workspace)
             if not self._is_mounted:  # The repository's own setting comes later, and so holds.
                 self._settings.insert(0, ("core.hookspath", f"{self.repository.common}/hooks"))
+            if self._copy.own is not copy and inside(real.path, self._workspace):
+                # The main working tree is in sight too, but its index is not in this copy. Git must not work there.
+                self._settings.append(("core.bare", "true"))
             self._real_config, self._given_config = config, configuration.as_file(self._settings)
             copy.write("config", self._given_config)
         personal = Path(os.path.expanduser(dict(self._settings).get("core.excludesfile", "~/.config/git/ignore")))

@@ -11,7 +11,7 @@ from typing import IO
 
 from harness_plugin_files.paths import inside, is_too_broad
 from harness_plugin_files.programs import find_program, output_of
-from harness_plugin_sandbox.git.folder import Folder
+from harness_plugin_sandbox.folder import Folder
 from harness_plugin_sandbox.git.state import GitFolder
 
 NOTHING_RUNS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=", "-c", "core.splitIndex=false")

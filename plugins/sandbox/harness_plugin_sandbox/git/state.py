@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from harness_plugin_sandbox.git.folder import Folder
+from harness_plugin_sandbox.folder import Folder
 
 OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 STASH, STASH_LOG = "refs/stash", "logs/refs/stash"

@@ -7,8 +7,8 @@ import tempfile
 import time
 from contextlib import suppress
 
+from harness_plugin_sandbox.folder import Folder
 from harness_plugin_sandbox.git.checks import SUBMODULE, Entry, changed_refs
-from harness_plugin_sandbox.git.folder import Folder
 from harness_plugin_sandbox.git.repository import Git, Refused
 from harness_plugin_sandbox.git.state import State
 

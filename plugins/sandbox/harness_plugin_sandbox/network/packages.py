@@ -21,6 +21,7 @@ CACHES = {
     "uv": "UV_CACHE_DIR",
     "npm": "npm_config_cache",
     "yarn": "YARN_CACHE_FOLDER",
+    "cargo": "CARGO_HOME",
     "go": "GOPATH",
     "go-modules": "GOMODCACHE",
 }
