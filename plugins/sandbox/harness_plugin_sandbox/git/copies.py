@@ -67,12 +67,12 @@ class Copies:
 
 
 def _repositories(workspace: str, guarded: Mounts, directory: str) -> list[Repository]:
-    """Those around the directory first, then those nearest the top."""
+    """Those around the directory first, innermost first, then those nearest the top."""
     # One that is not read-only is newer than a running job, which can write it as it is.
     trees = [os.path.dirname(path) for path in guarded.read_only if os.path.basename(path) == ".git"]
     trees = [tree for tree in trees if inside(tree, workspace)]
     trees += [tree for tree in repositories_above(workspace, workspace) if tree != workspace]
-    trees.sort(key=lambda tree: (not inside(directory, tree), len(tree)))
+    trees.sort(key=lambda tree: -len(tree) if inside(directory, tree) else len(tree))
     found: dict[str, Repository] = {}
     for tree in trees[:MAX_REPOSITORIES]:
         repository = Repository.at(tree, workspace)
