@@ -37,7 +37,8 @@ def shown(text: str) -> list[CallContent]:
 def shown_diff(path: str, diff: str) -> list[CallContent]:
     """One file's unified diff, as the text before and after each hunk. The log holds no more of the file than that."""
     header, *hunks = re.split(r"(?m)^@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@.*\n", printable(diff))
-    if not hunks or not re.fullmatch(r"--- .*\n\+\+\+ .*\n", header):
+    has_more_files = any(re.search(r"(?m)^--- .*\n\+\+\+ .*\n\Z", hunk) for hunk in hunks)  # As a patch may.
+    if not hunks or has_more_files or not re.fullmatch(r"--- .*\n\+\+\+ .*\n", header):
         return shown(diff)
     is_new = header.startswith("--- /dev/null\n")
     content: list[CallContent] = []

@@ -47,7 +47,7 @@ async def describe(call: Call) -> Action:
     call.run.state.pop(_Judged, None)
     if not all(rules.is_writable(path) for path in action.paths):
         return action
-    if any(os.path.lexists(path) and rules.is_hidden(path) for path in action.paths) or _through_a_secret(call):
+    if any(os.path.lexists(path) and rules.is_hidden(path) for path in action.paths) or _through_a_secret(call, action):
         # Nothing of the file may show yet, not even whether `old` is in it.
         action.preview = _as_given(call, rules.relative(action.paths[0]))
         return action
@@ -101,10 +101,10 @@ def _action(call: Call) -> Action:
     return Action("write", list(dict.fromkeys(action.paths[0] for action in actions)), approval=asks or None)
 
 
-def _through_a_secret(call: Call) -> bool:
+def _through_a_secret(call: Call, action: Action) -> bool:
     """Whether an existing file is reached through a link whose own name is sensitive."""
     actions = (action_on(call, given) for given, _ in _targets(call))
-    return any(action.approval and os.path.lexists(action.paths[0]) for action in actions)
+    return bool(action.approval) and any(each.approval and os.path.lexists(each.paths[0]) for each in actions)
 
 
 def _as_given(call: Call, name: str) -> str:
@@ -127,8 +127,13 @@ def _edits(arguments: dict[str, Any]) -> list[dict[str, Any]]:
 
 async def _may_read(call: Call, action: Action) -> bool:
     """Whether the policies would let the files be read unasked. Being allowed to write one does not say so."""
-    verdicts = await call.run.verdicts(replace(call, action=Action("read", action.paths)))
-    return not _through_a_secret(call) and all(verdict.kind in ("allow", "grant") for _, verdict in verdicts)
+    if _through_a_secret(call, action):
+        return False
+    tool, arguments = call.run.tools.get("read_file", call.tool), {"path": action.paths[0]}
+    parsed = call.parsed if tool is call.tool else tool.parse(arguments)
+    read = Call(f"{call.id}.read", tool, arguments, call.run, owner=call.owner, parsed=parsed)
+    read.action = Action("read", action.paths)
+    return all(verdict.kind in ("allow", "grant") for _, verdict in await call.run.verdicts(read))
 
 
 async def _with_nearest_lines(call: Call, action: Action, work: Callable[[], Any]) -> Any:

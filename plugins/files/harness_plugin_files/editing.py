@@ -48,7 +48,8 @@ def replace_text(data: bytes, old: str, new: str, *, replace_all: bool = False) 
         raise NotFound("Nothing was changed: `old` is not in the file.", data, lines_of(old))
     past_first = first.start() + 1 + data.startswith(b"\r\n", first.start())
     if not replace_all and (second := pattern.search(data, past_first)):
-        raise _ambiguous(data, first.start(), second.start())
+        numbers = f"{line_at(data, first.start())} and {line_at(data, second.start())}"
+        raise ToolError(f"`old` occurs more than once, first at lines {numbers}. Give more of it, or set replace_all.")
     lines = lines_of(new)
     return spliced(data, ((range(*found.span()), lines) for found in pattern.finditer(data, first.start())))
 
@@ -60,7 +61,8 @@ def replace_near_match(data: bytes, old: str, new: str) -> bytes | None:
     if old == new or not (places := list(islice(near_matches(data, lines_of(old)), 2))):
         return None
     if len(places) > 1:
-        raise _ambiguous(data, places[0].start, places[1].start)
+        lines = " and ".join(str(line_at(data, place.start)) for place in places)
+        raise ToolError(f"`old` is nearly in the file more than once, first at lines {lines}. Copy it exactly.")
     found = lines_at(data, places[0])
     if found == lines_of(new):
         raise ToolError(f"The file already has `new`, at line {line_at(data, places[0].start)}.")
@@ -139,8 +141,3 @@ def ending_at(data: bytes, offset: int) -> str:
     end = data.find(b"\n", offset)
     end = data.rfind(b"\n") if end < 0 else end
     return "\r\n" if end > 0 and data[end - 1 : end] == b"\r" else "\n"
-
-
-def _ambiguous(data: bytes, first: int, second: int) -> ToolError:
-    lines = f"{line_at(data, first)} and {line_at(data, second)}"
-    return ToolError(f"`old` occurs more than once, first at lines {lines}. Give more of it, or set replace_all.")

@@ -13,6 +13,7 @@ _BLANK = _SPACES + "\t"
 MAX_BYTES_COMPARED = 1_000_000
 """In a larger file, the nearest lines are looked for only by a line that is the same."""
 LINES_SHOWN = 12
+MAX_INDENT = 1000
 
 
 def _any_of(spellings: set[str]) -> bytes:
@@ -44,8 +45,10 @@ def near_matches(data: bytes, lines: list[str], start: int = 0, *, whole_lines: 
     search = re.compile(pattern).search
     while found := search(data, start):
         begin, start = found.start(), found.end() if not cores[0] else found.start() + 1
-        line_start = data.rfind(b"\n", 0, begin) + 1
-        if begin - line_start < 1000 and not data[line_start:begin].decode(errors="replace").strip(_BLANK + "\ufeff"):
+        line_start = data.rfind(b"\n", max(0, begin - MAX_INDENT), begin) + 1
+        if begin - line_start < MAX_INDENT and not data[line_start:begin].decode(errors="replace").strip(
+            _BLANK + "\ufeff"
+        ):
             yield range(line_start + 3 * data.startswith("\ufeff".encode(), line_start), found.end())
         elif not must_begin_a_line:
             yield range(begin, found.end())

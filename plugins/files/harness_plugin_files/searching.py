@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from harness_core import Call, ToolError, in_thread
@@ -23,6 +23,8 @@ from harness_plugin_files.ripgrep import Ripgrep, from_python
 from harness_plugin_files.rules import Rules
 
 FILES_AT_ONCE = 100
+PATHS_AT_ONCE = 500
+"""The most that are held open, and the most on one command line."""
 ENTRIES_CHECKED_FOR_SECRETS = 300
 HINT_SECONDS = 1.0
 """For each look beyond what was asked for, when nothing matched."""
@@ -31,6 +33,10 @@ _WALK = ["--hidden", "--no-ignore-global", "--no-ignore-dot", "--glob=!.git"]
 _LINE = re.compile(rb"([^\0]+)\0(\d+)(?::(\d+):|-)(.*?)\r?\n?", re.DOTALL)
 _IGNORED = re.compile(r"^rg: DEBUG.*?: ignoring (.+): Ignore\(IgnoreMatch\(Gitignore", re.MULTILINE)
 _BY_EXTENSION = re.compile(r"(?:[^!{].*/)?(\*[\w.-]*\.(?:\w+|\{[\w,]+\}))")
+
+
+class BadPattern(ToolError):
+    """ripgrep cannot compile the pattern."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,18 @@ class Query:
 
 async def search(call: Call, query: Query, room: int) -> str:
     """One page of matches, and notes on what was not searched."""
+    try:
+        return await _search(call, query, room)
+    except BadPattern:
+        if "\\" in query.pattern or "|" in query.pattern:  # It was meant as a regular expression.
+            raise
+        page = await _search(call, replace(query, literal=True), room)
+        if page.startswith("No matches."):
+            raise
+        return f"{page}\n[The pattern is not a valid regular expression, so it was taken as plain text.]"
+
+
+async def _search(call: Call, query: Query, room: int) -> str:
     rules, ripgrep = Rules.of(call.run), Ripgrep(query.options())
     seconds = rules.settings.search_timeout
     try:
@@ -83,13 +101,12 @@ class _Search:
             return self._page(iter([self._top]), room) or self._nothing_in_the_file()
         scope = Scope(self._top, self._query.glob, self._rules)
         # Secret files are named whether or not they match, or a pattern could be used to guess what they hold.
-        first = islice(scope.walk(), ENTRIES_CHECKED_FOR_SECRETS + 1)
-        walked = {entry.path: is_folder or ignored for entry, is_folder, ignored in first}
-        secret = [path for path, skipped in walked.items() if not skipped and self._rules.is_hidden(path)]
+        walked = list(islice(scope.walk(), ENTRIES_CHECKED_FOR_SECRETS + 1))
         found = self._matching_files(scope)
         page = self._page((path for path in found if scope.fits_glob(path) and self._may_show(path)), room - 600)
         lines = [page] if page else ["No more matches."] if self._query.offset else self._nothing(scope, found)
-        if secret := list(filter(scope.fits_glob, secret)):
+        files = (entry.path for entry, is_folder, ignored in walked if not is_folder and not (ignored and page))
+        if secret := [path for path in files if scope.fits_glob(path) and not self._may_show(path)]:
             lines.append(f"[Not searched, as they may hold secrets: {some_of(secret, self._rules)}]")
         elif not page and len(walked) > ENTRIES_CHECKED_FOR_SECRETS:
             lines.append("[Binary files, and those that may hold secrets, are not searched.]")
@@ -125,7 +142,7 @@ class _Search:
             r"^rg: (regex |compiled regex|the literal|pattern )(?s:.*)", self._ripgrep.messages, re.M
         ):
             reason = (re.findall(r"^error: (.*)", fault[0], re.M) or [fault[0].splitlines()[0][4:]])[0].rstrip(".")
-            raise ToolError(
+            raise BadPattern(
                 f"The pattern is not a valid regular expression for ripgrep: {reason}. "
                 "Rewrite it, or to find the text as it is, set literal=true."
             )
@@ -142,8 +159,8 @@ class _Search:
         self._ignored = sorted(map(self._absolute, _IGNORED.findall(messages)), key=walk_order)
         self._unreadable = len(re.findall(r"^rg: (?!DEBUG).*\(os error \d+\)$", messages, re.MULTILINE))
         tracked = self._tracked_but_ignored(scope) if self._ignored else []
-        for start in range(0, len(tracked), 500):
-            found += self._names([], tracked[start : start + 500])
+        for start in range(0, len(tracked), PATHS_AT_ONCE):
+            found += self._names([], tracked[start : start + PATHS_AT_ONCE])
         return sorted(set(found), key=walk_order) if tracked else found
 
     def _tracked_but_ignored(self, scope: Scope) -> list[str]:
@@ -227,15 +244,16 @@ class _Search:
 
         if scope.glob:
             elsewhere = list(filter(self._may_show, found)) or look(options, ["."])
-            where = f"There are matches in {some_of(elsewhere, self._rules)}" if elsewhere else "None were found there"
-            lines.append(f"[Files outside the glob were left out. {where}.]")
+            where = f" There are matches in {some_of(elsewhere, self._rules)}." if elsewhere else " They have none."
+            is_known = elsewhere or not self._ripgrep.was_killed
+            lines.append(f"[Files outside the glob were left out.{where if is_known else ''}]")
         ignored = [path for path in self._ignored if os.path.realpath(path) == path and inside(path, self._top)]
-        if ignored := [path for path in ignored[:500] if os.path.isdir(path) or os.path.isfile(path)]:
+        if ignored := [path for path in ignored[:PATHS_AT_ONCE] if os.path.isdir(path) or os.path.isfile(path)]:
             if matching := look([*_WALK, "--no-ignore"], ignored):
                 lines.append(
                     f"[Ignored files match: {some_of(matching, self._rules)}. To search one, give it as path.]"
                 )
-            elif self._ripgrep.was_killed:
+            elif self._ripgrep.was_killed or len(self._ignored) > PATHS_AT_ONCE:
                 lines.append(f"[Not searched, as git ignores them: {some_of(ignored, self._rules)}]")
             else:
                 lines.append("[Nor are there any in the files that git ignores.]")

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from compaction_helpers import slash
 from files_calls import outcome, plant, use, yes
 
 from harness_core.testing import ScriptedModel
@@ -122,3 +123,11 @@ async def test_a_rule_against_a_tool_holds_for_a_patch_that_does_its_work(make_g
     settings = {"approvals": {"deny": [{"tool": tool}]}}
     async with make_gpt(only=["files", "approvals"], settings=settings) as harness:
         assert outcome(await patch(harness, "*** Add File: a\n+x")) == expected
+
+
+async def test_rewind_undoes_a_whole_patch(make_gpt, workspace):
+    plant(workspace, before := {"a": "a\n", "b": "b\n"})
+    async with make_gpt(only=["files", "rewind"], approver=yes) as harness:
+        assert outcome(await patch(harness, WHOLE)) == "ok"
+        await slash(harness, "s", "/rewind")
+    assert {name: text for name, text in tree(workspace).items() if text is not True} == before

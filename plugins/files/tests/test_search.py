@@ -89,3 +89,9 @@ async def test_a_search_that_hangs_is_ended(make_harness, workspace):
     os.mkfifo(workspace / ".gitignore")
     async with make_harness(only=["files"], settings={"files": {"search_timeout": 0.3}}) as harness:
         assert "did not finish" in await search(harness, "a")
+
+
+async def test_code_that_is_no_valid_pattern_is_found_as_text(harness, workspace):
+    plant(workspace, {"a": "Globs.typed(text)"})
+    found = await search(harness, "typed(")
+    assert found.startswith("a:1:") and "plain text" in found

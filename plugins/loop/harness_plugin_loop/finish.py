@@ -92,7 +92,7 @@ class FinishCheck(LoopEvaluator, Middleware):
             return None
         if evidence.not_run and SHELL in run.tools and not self._settings.until:
             lines.append(
-                f"You changed {_listed(evidence.not_run)} and have not run or tested it since. Do so if you can."
+                f"You changed {_listed(evidence.not_run)} and have run nothing since. Run or test that code if you can."
             )
         if evidence.wrote_todos and (left := open_todos(run)):
             lines += ["These todos are open. Finish them, or say why not:", *left]

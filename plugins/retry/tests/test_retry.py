@@ -81,9 +81,9 @@ async def test_what_cannot_pass_is_not_retried(reply):
 
 
 async def test_an_empty_reply_is_retried_and_then_reported_with_its_finish_reason():
-    async with Mock(then=chat({"reasoning": "Hmm."}, finish="length")) as mock:
+    async with Mock(then=chat({"reasoning": "Hmm."}, finish="stop")) as mock:
         result = await mock.run(**quick())
-    assert "empty reply (finish reason: length)" in result.detail
+    assert "empty reply (finish reason: stop)" in result.detail
     assert (len(mock.requests), result.usage.input_tokens) == (4, 400)
 
 
