@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 from harness_core import CallFinished, Harness
@@ -43,9 +44,12 @@ async def main(workspace):
     print(f"{'  peak memory grew by':58}{peak_megabytes() - before:9.0f} MB")
 
     large = workspace / "large.txt"
-    large.write_text("".join(f"{number:49}\n" for number in range(1_000_000)))
+    with large.open("w") as file:
+        file.writelines(f"{number:49}\n" for number in range(1_000_000))
     await timed(workspace, "read the end of a 50 MB file", "read_file", path=large.name, line=999_990)
+    before = peak_megabytes()
     await timed(workspace, "edit a 50 MB file", "edit_file", 1, path=large.name, old=" 765432\n", new=" changed\n")
+    print(f"{'  peak memory grew by':58}{peak_megabytes() - before:9.0f} MB")
     large.unlink()
 
     subprocess.run(["git", "init", "-q"], cwd=workspace, check=True)
@@ -56,9 +60,9 @@ async def main(workspace):
             lines = (f"def function_{folder}_{file}_{n}(value): return value + {n}\n" for n in range(40))
             (workspace / f"package{folder}/module{file}.py").write_text("".join(lines))
     pattern = r"function_999_4\d_7\("
-    await timed(workspace, "search 50,000 files (100 MB)", "search_files", pattern=pattern)
-    if shutil.which("rg"):
-        await timed(workspace, "  rg, for comparison", "run_shell", command=f"exec rg '{pattern}' .")
+    await timed(workspace, "search 50,000 files (100 MB)", "search_files", 5, pattern=pattern)
+    alone = timeit.repeat(lambda: subprocess.run(["rg", pattern, "."], cwd=workspace, capture_output=True), number=1)
+    print(f"{'  rg alone, for comparison':58}{statistics.median(alone) * 1000:9.0f} ms")
     await timed(workspace, "search them for a common word (first page)", "search_files", pattern="return")
     await timed(workspace, "list them by glob", "list_files", glob="package999/*.py")
     await timed(workspace, "classify and run `grep -r` on them", "run_shell", command="grep -r function_9_9_9 .")

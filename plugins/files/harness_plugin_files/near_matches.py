@@ -33,7 +33,7 @@ _TO_LINE_END = _BLANKS + rb"(?=\r?\n|\Z)"
 def near_matches(data: bytes, lines: list[str], start: int = 0, *, whole_lines: bool = False) -> Iterator[range]:
     """Where the lines nearly occur. A match that begins a line includes its indentation."""
     cores = [unicodedata.normalize("NFC", line.strip(_BLANK)) for line in lines]
-    if not any(cores):
+    if not any(map(str.strip, cores)):
         return
     pattern = (rb"%b\r?\n%b" % (_BLANKS, _BLANKS)).join(b"".join(map(_alike, core)) for core in cores)
     pattern = pattern.removeprefix(_BLANKS)

@@ -9,6 +9,8 @@ from harness_core import Flag, PluginSettings
 
 
 class Settings(PluginSettings):
+    """The `[files]` table."""
+
     protected: list[str] = Field([], description="More paths that need a confirmation to change, as in .gitignore.")
     secret: list[str] = Field([], description="More files that hold secrets, as in .gitignore.")
     extra_folders: Annotated[list[Path], Flag("--add-dir", "FOLDER")] = Field(

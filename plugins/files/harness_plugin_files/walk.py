@@ -17,6 +17,8 @@ Ignores = list[tuple[int, Globs]]
 
 
 class Found(NamedTuple):
+    """One entry that a walk meets."""
+
     entry: os.DirEntry[str]
     is_folder: bool
     """False for a link to one."""
@@ -64,6 +66,7 @@ def hides_its_files(folder: str, root: str) -> bool:
 
 
 def with_slashes(path: str) -> str:
+    """The path with `/` between its names, on any system."""
     return path if os.sep == "/" else path.replace(os.sep, "/")
 
 

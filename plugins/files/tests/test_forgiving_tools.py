@@ -102,6 +102,7 @@ async def test_a_near_match_lands_fitted_to_the_file(harness, workspace, before,
     [
         ("\tx\n\t\tx\n", "  x", "more than once"),
         ("\tx = 10\n", "  x = 1\n", "not in the file"),
+        ("a\n\xa0\r\n", "\n\r", "not in the file"),
         ("max = 1\n", "  x = 1", "not in the file"),
         ("pri\u200bce = 1\n", "price = 1", "U+200B"),
         ("pass\n" * 50 + "total = add(a, b)\n" + "pass\n" * 50, "total = add(a,b)", "51\ttotal = add(a, b)"),

@@ -23,6 +23,8 @@ __all__ = ["Settings"]
 
 
 class UntilDone(LoopEvaluator):
+    """Applies the checks that the user chose."""
+
     order = 100  # Tests and judges are costly, so other plugins' evaluators go first.
 
     def __init__(self, settings: Settings) -> None:
@@ -59,6 +61,8 @@ class UsersCommand(ApprovalPolicy):
 
 
 class NeedsShell(Middleware):
+    """Refuses `--until` in a run that has no shell."""
+
     async def run(self, run: Run, call_next: Callable[[], Awaitable[Stopped]]) -> Stopped:
         if not run.parent and SHELL not in run.tools:  # Said now, and not once the work is done.
             raise UsageError(f"--until needs the tool {SHELL}, which the shell plugin brings.")

@@ -33,18 +33,21 @@ def ends_with(answer: str, marker: str) -> bool:
 
 
 async def marker(settings: Settings, run: Run, answer: str) -> str | None:
+    """The answer must end with the marker."""
     if not settings.marker or ends_with(answer, settings.marker):
         return None
     return f"Carry on with the task. Only when all of it is done, end your answer with the line: {settings.marker}"
 
 
 async def todos(settings: Settings, run: Run, answer: str) -> str | None:
+    """No todo may be open."""
     if settings.todos and (left := open_todos(run)):
         return "\n".join(["These todos are still open. Finish them, and update the list:", *left])
     return None
 
 
 async def function(settings: Settings, run: Run, answer: str) -> str | None:
+    """The program's own function must accept the answer."""
     if not (check := settings.check):
         return None
     found = await (check(answer) if inspect.iscoroutinefunction(check) else in_thread(partial(check, answer)))
@@ -55,6 +58,7 @@ async def function(settings: Settings, run: Run, answer: str) -> str | None:
 
 
 async def command(settings: Settings, run: Run, answer: str) -> str | None:
+    """The command of `--until` must exit with 0."""
     if not settings.until:
         return None
     arguments = run.state[CHECKING] = {"command": settings.until, "timeout": settings.until_timeout}
@@ -73,6 +77,7 @@ async def command(settings: Settings, run: Run, answer: str) -> str | None:
 
 
 async def judge(settings: Settings, run: Run, answer: str) -> str | None:
+    """A model must find the task done, from the calls and their results."""
     if not settings.judge and not settings.criteria:
         return None
     work = []

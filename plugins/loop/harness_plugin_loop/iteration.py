@@ -9,6 +9,7 @@ REPORTS, REPORT_CHARS = 5, 1200
 
 
 async def evaluate(settings: Settings, run: Run, answer: str) -> Again | None:
+    """The feedback of the first check that is not content, or None if all are."""
     mode = last_of_kind(run, "modes.changed")
     if mode.get("read_only"):
         if mode["by"] == "user":

@@ -14,6 +14,8 @@ CHECKING = "loop.checking"
 
 
 class Settings(PluginSettings):
+    """The `[loop]` table."""
+
     model_config = {"str_strip_whitespace": True}
 
     until: Annotated[str, Flag("--until", "COMMAND")] = Field("", description="Go on until this command exits with 0.")

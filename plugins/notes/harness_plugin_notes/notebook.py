@@ -10,6 +10,8 @@ MAX_MATCHES = 50
 
 @dataclass
 class NoteChanged(Entry):
+    """A note was written or deleted."""
+
     kind = "notes.changed"
     name: str
     blob: str
@@ -24,6 +26,8 @@ class NoteChanged(Entry):
 
 
 class Notebook:
+    """A session's notes, as its log has them."""
+
     def __init__(self, log: Log, blobs: Blobs) -> None:
         self._blobs = blobs
         latest = {change.name: change for change in log.entries(NoteChanged)}

@@ -10,6 +10,8 @@ SAFE_SUFFIXES = (".md", ".markdown", ".mdc", ".txt")
 
 @dataclass
 class Reader:
+    """Reads the instruction files with these `names`, and warns of those that it must ignore."""
+
     workspace: Path
     names: Sequence[str]
     max_chars: int

@@ -12,6 +12,8 @@ NOT_THE_PROJECTS = {".git", ".venv", "node_modules", "site-packages"}
 
 @dataclass
 class FolderInstructions(Entry):
+    """A subfolder's instructions, as the model was told them."""
+
     kind = "project.instructions"
     folder: str
     text: str

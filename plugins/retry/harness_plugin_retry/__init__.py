@@ -32,6 +32,8 @@ REST_SECONDS = 300
 
 
 class Settings(PluginSettings):
+    """The `[retry]` table."""
+
     attempts: int = Field(10, ge=1, description="Tries of one request, the first included.")
     first_delay: float = Field(0.5, ge=0, description="Seconds before the first retry. Each later one doubles it.")
     max_delay: float = Field(30, ge=0, description="The longest of those delays.")
@@ -43,6 +45,8 @@ class Settings(PluginSettings):
 
 @dataclass
 class Retrying(Event):
+    """A request has failed, and will be sent again after `delay` seconds."""
+
     kind = "retry.waiting"
     model: str
     attempt: int
@@ -57,6 +61,8 @@ class Retrying(Event):
 
 @dataclass
 class FellBack(Event):
+    """A model has been given up on, and the next is tried."""
+
     kind = "retry.fallback"
     model: str
     fallback: str
@@ -67,6 +73,8 @@ class FellBack(Event):
 
 
 class Retry(Middleware):
+    """Sends a failed request again, mends one that was rejected, or turns to another model."""
+
     order = Order.RETRY
 
     def __init__(self, settings: Settings) -> None:
