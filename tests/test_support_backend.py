@@ -69,9 +69,21 @@ def client(server, user):
     return httpx2.Client(base_url=server.url, headers={"Authorization": f"Bearer {user}"}, trust_env=False, timeout=60)
 
 
+def chatting(http, text):
+    message = {"id": text, "role": "user", "parts": [{"type": "text", "text": text}]}
+    return http.stream("POST", "/support/chat", json={"id": "1", "messages": [message]})
+
+
 def say(server, user, text):
-    with client(server, user) as http:
-        return json.loads(http.post("/chats/1", json={"text": text}).raise_for_status().text.splitlines()[-1])
+    with client(server, user) as http, chatting(http, text) as response:
+        chunks = [
+            json.loads(line[6:]) for line in response.raise_for_status().iter_lines() if line.startswith("data: {")
+        ]
+    answer = "".join(chunk.get("delta", "") for chunk in chunks)
+    return {
+        "stop": chunks[-1].get("messageMetadata", {"stop": "error"})["stop"],
+        "answer": answer and json.loads(answer),
+    }
 
 
 @pytest.fixture
@@ -82,9 +94,9 @@ def shop(workspace, harness_home):
 
 def test_the_whole_story(shop):
     front, office = shop.serve(), shop.serve()
-    answer = {"message": "My card is [card]", "resolved": False}
+    answer = {"message": "My card is [card]"}
     assert say(front, "ann", "My card is 4242 4242 4242 4242") == {"stop": "done", "answer": answer}
-    assert say(front, "bob", "I guarantee it") == {"stop": "blocked", "answer": None}
+    assert say(front, "bob", "I guarantee it") == {"stop": "error", "answer": ""}
     anns, bobs = ([message["content"] for message in request["messages"]] for request in shop.model.requests)
     assert anns[0].endswith("Acme pays within a week.") and anns[1:3] == ["My parcel is late.", "Sorry about that."]
     assert bobs[0].endswith("Bolt is terse.") and len(bobs) == 2
@@ -94,13 +106,13 @@ def test_the_whole_story(shop):
     assert say(front, "ann", "Any news?")["stop"] == "done"
     with client(office, "boss") as boss, client(office, "rival") as rival, client(office, "ann") as ann:
         [request] = boss.get("/requests").json()
-        where, edit = f"/requests/{request['id']}", {"session": request["session"], "amount": 150}
+        where, edit = f"/requests/{request['id']}", {"amount": 150}
         assert rival.get("/requests").json() == []
-        assert [http.post(where, params=edit).status_code for http in (ann, rival, boss, boss)] == [403, 409, 202, 409]
+        assert [http.post(where, params=edit).status_code for http in (ann, rival, boss, boss)] == [403, 404, 202, 404]
         wait_until(lambda: "Refunded $150" in shop.model.requests[-1]["messages"][-1]["content"])
         assert (shop.refunds(), shop.model.keys[-1]) == ([150], "sk-acme-0123456789")
         assert shop.logged("approval_answered")[0]["decision"]["by"] == "boss"
-        assert boss.get("/cost").json()["acme"] > rival.get("/cost").json()["bolt"] > 0
+        assert boss.get("/cost").json()["acme"]["cost"] > rival.get("/cost").json()["bolt"]["cost"] > 0
 
 
 def refund_is_under_way(shop):
@@ -110,7 +122,7 @@ def refund_is_under_way(shop):
 def test_a_refund_outlives_the_connection(shop):
     server = shop.serve()
     shop.db.execute("BEGIN IMMEDIATE")  # Which holds the tool at its write.
-    with client(server, "ann") as http, http.stream("POST", "/chats/1", json={"text": "Refund 20"}):
+    with client(server, "ann") as http, chatting(http, "Refund 20"):
         wait_until(lambda: refund_is_under_way(shop))
     shop.db.execute("COMMIT")
     assert (wait_until(lambda: shop.logged("stopped"))[0]["reason"], shop.refunds()) == ("done", [20])
@@ -119,7 +131,7 @@ def test_a_refund_outlives_the_connection(shop):
 def test_a_refund_is_not_repeated_after_a_kill(shop):
     server = shop.serve()
     shop.db.execute("BEGIN IMMEDIATE")
-    with client(server, "ann") as http, http.stream("POST", "/chats/1", json={"text": "Refund 20"}):
+    with client(server, "ann") as http, chatting(http, "Refund 20"):
         wait_until(lambda: refund_is_under_way(shop))
         with closing(sqlite3.connect(Path(os.environ["HARNESS_HOME"], "sessions.db"))) as store:
             store.execute("BEGIN IMMEDIATE")  # So the money is paid, and the result cannot be logged.
@@ -139,6 +151,6 @@ def test_it_is_typed(tmp_path):
         "here: Runner[Answer] = agent\n"
         "on_workers: Runner[Answer] = Client(agent)\n"
     )
-    command = [sys.executable, "-m", "mypy", "--strict", EXAMPLES / "support_backend.py", tmp_path / "uses.py"]
+    command = [sys.executable, "-m", "mypy", "--strict", *EXAMPLES.glob("*.py"), tmp_path / "uses.py"]
     done = subprocess.run(command, cwd=EXAMPLES.parent.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

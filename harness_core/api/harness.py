@@ -204,7 +204,7 @@ class Harness(StoredSessions[OutputT]):
         except SessionBusy:
             if not start.decisions or start.expect is not None:
                 raise
-            async with self._in_use():
+            async with self.kept_open():
                 log = await self.log(session)
                 if not start.given.tags.items() <= log.tags.items():
                     raise
@@ -218,7 +218,7 @@ class Harness(StoredSessions[OutputT]):
         children's events. Otherwise each reply comes whole.
         """
         log = None
-        async with self._in_use():
+        async with self.kept_open():
             while not ((run := self._scheduler.running.get(session)) and run.started):
                 running = bool(run) or (await self.store.info(session)).running  # Asked first, so no entry is missed.
                 log = await self.log(session, log or Log(session))
@@ -288,7 +288,7 @@ class Harness(StoredSessions[OutputT]):
         await asyncio.sleep(0)  # A run whose task was only just made gets to start.
         if run := self._scheduler.running.get(session):
             await run.begun.wait()
-        async with self._in_use():
+        async with self.kept_open():
             await self.store.info(session)
             parts = await store_images(Blobs(self.store, session), prompt_parts(prompt))
             await decisions.post(self.store, self.redactor, session, Prompt(parts, steering=True))
@@ -308,14 +308,14 @@ class Harness(StoredSessions[OutputT]):
             for child in waiting - {session}:
                 await self.cancel(child)
         except SessionBusy:
-            async with self._in_use():
+            async with self.kept_open():
                 await self.store.post(session, CANCEL, 1, b"{}")
 
     async def live_log(self, session: str) -> Log:
         """The log that this harness's runs of the session add to. It reads only what is new, and goes on changing."""
         if (run := self._scheduler.running.get(session)) and run.begun.is_set():
             return run.log
-        async with self._in_use():
+        async with self.kept_open():
             log = await load_log(self.store, session, self._services.take_log(session))
         self._services.keep_log(log)
         return log
@@ -332,7 +332,7 @@ class Harness(StoredSessions[OutputT]):
         tags: Mapping[str, str] | None = None,
     ) -> AsyncIterator[Run]:
         """Hold a session without running it: to append, compact or branch. `connect` for `run.model` and `run.deps`."""
-        async with self._in_use():
+        async with self.kept_open():
             run, tags = self._new_run(session, None), checked_tags(tags)
             run.deps = deps
             await take_session(run, create=create)
@@ -366,14 +366,14 @@ class Harness(StoredSessions[OutputT]):
         events = self._scheduler.stream(session, start, partial(self._new_run, session))
 
         async def while_open() -> AsyncGenerator[Event, None]:
-            async with self._in_use(), aclosing(events):
+            async with self.kept_open(), aclosing(events):
                 async for event in events:
                     yield event
 
         return events if self._is_entered else while_open()
 
     async def _start(self, session: str, start: Start) -> None:
-        async with self._in_use():
+        async with self.kept_open():
             task = await self._scheduler.start(session, start, partial(self._new_run, session))
             await self._in_background(asyncio.wait([task]))
 
@@ -381,7 +381,7 @@ class Harness(StoredSessions[OutputT]):
         """Go on with something after the present call has returned, and keep the harness open for it."""
 
         async def keep_open() -> None:
-            async with self._in_use():
+            async with self.kept_open():
                 try:
                     await work
                 except Exception:

@@ -37,7 +37,7 @@ class StoredSessions(Generic[OutputT]):
 
     async def decide(self, session: str, **decided: Unpack[Decisions]) -> None:
         """Record decisions and run nothing. A run that is waiting for them, anywhere, carries on."""
-        async with self._in_use():
+        async with self.kept_open():
             log = await self.log(session)
             await decisions.decide(self.store, self._services.redactor, log, decisions.collect_decisions(**decided))
 
@@ -45,7 +45,7 @@ class StoredSessions(Generic[OutputT]):
         self, session: str | Log | None = None, *, tags: Mapping[str, str] | None = None
     ) -> list[Pending]:
         """What waits for the user in a session and its children; without one, in all sessions that have the `tags`."""
-        async with self._in_use():
+        async with self.kept_open():
             if session is None:
                 unfinished = await self.store.summaries(checked_tags(tags), unfinished=True)
                 return [
@@ -60,13 +60,13 @@ class StoredSessions(Generic[OutputT]):
         self, *, tags: Mapping[str, str] | None = None, limit: int | None = None
     ) -> list[SessionSummary]:
         """The sessions that have all these tags, the last updated first, each with its tags and usage."""
-        async with self._in_use():
+        async with self.kept_open():
             return await self.store.summaries(checked_tags(tags), limit=limit)
 
     async def usage(self, by: str, *, tags: Mapping[str, str] | None = None, since: float = 0) -> dict[str, Usage]:
         """Tokens and cost for each value of the tag `by`, in sessions that have the `tags`, `since` a Unix time."""
         totals: dict[str, Usage] = {}
-        async with self._in_use():
+        async with self.kept_open():
             for session in await self.store.summaries(checked_tags(tags), since=since):
                 if value := session.tags.get(by):
                     totals[value] = totals.get(value, Usage()) + session.usage
@@ -74,7 +74,7 @@ class StoredSessions(Generic[OutputT]):
 
     async def log(self, session: str, known: Log | None = None) -> Log:
         """A session as it stands. A `known` log is brought up to date, which reads only what is new."""
-        async with self._in_use():
+        async with self.kept_open():
             return await (read_log(self.store, session, known) if known else load_log(self.store, session))
 
     async def result(self, log: Log, after: int | None = None) -> Result[OutputT]:
@@ -87,7 +87,7 @@ class StoredSessions(Generic[OutputT]):
         if stops and stops[-1].id > max(worked, after or 0):
             stopped = stops.pop()
         else:
-            async with self._in_use():
+            async with self.kept_open():
                 stopped = Stopped("running" if (await self.store.info(log.session)).running else "interrupted")
         result = log.result(stopped, (stops[-1].id if stops else 0) if after is None else after)
         if result.stop != "done" or log.pending:
@@ -99,7 +99,7 @@ class StoredSessions(Generic[OutputT]):
     async def fork(self, session: str, at: int | None = None, *, name: str | None = None) -> str:
         """A new session that starts as a copy of this one up to entry `at`. Returns its id."""
         name = check_session_id(name or self.new_session_id())
-        async with self._in_use():
+        async with self.kept_open():
             await fork(self.store, session, at, name)
         return name
 
@@ -108,8 +108,8 @@ class StoredSessions(Generic[OutputT]):
         """A random id, for a caller that must know it before the run starts."""
         return secrets.token_hex(6)
 
-    def _in_use(self) -> AbstractAsyncContextManager[None]:
-        """A harness that nobody has entered opens for as long as each call takes."""
+    def kept_open(self) -> AbstractAsyncContextManager[None]:
+        """A block in which the harness is open, whether it was entered or not. Any number may overlap."""
         return nullcontext() if self._is_entered else self._lifetime.use()
 
     def _opened(self) -> Services:

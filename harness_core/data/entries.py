@@ -7,6 +7,8 @@ from harness_core.data.approval import Action, Decision, Pending
 from harness_core.data.events import Event
 from harness_core.data.messages import Content, Message, Part, Usage, text_of
 
+HISTORY = "history"
+"""The source of what came with `history=`."""
 ENTRY_CLASSES: "dict[str, type[Entry]]" = {}
 """The class that reads each kind of entry."""
 
@@ -165,6 +167,11 @@ class Reply(Entry):
     model: str = ""
     vendor: str = ""
     finish: str = "stop"
+
+    @property
+    def imported(self) -> bool:
+        """Whether it came with `history=`, and not from a model of this session."""
+        return self.vendor == HISTORY
 
     @property
     def text(self) -> str:

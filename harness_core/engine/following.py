@@ -4,8 +4,8 @@ import json
 from collections.abc import AsyncGenerator, Iterable, Iterator
 
 from harness_core.data.entries import Entry, Reply
-from harness_core.data.events import CallRequested, Event, TextDelta
-from harness_core.data.messages import ToolCall
+from harness_core.data.events import CallRequested, Event, ReasoningDelta, TextDelta
+from harness_core.data.messages import Reasoning, ToolCall, text_of
 from harness_core.engine.channel import Channel
 from harness_core.engine.state import RunState
 
@@ -13,10 +13,13 @@ from harness_core.engine.state import RunState
 def events_from(entries: Iterable[Entry]) -> Iterator[Event]:
     """Logged entries as a stream would have shown them, with each reply's text in one piece."""
     for entry in entries:
-        if isinstance(entry, Reply) and entry.text:
-            yield TextDelta(entry.text, session=entry.session)
+        parts = entry.parts if isinstance(entry, Reply) and not entry.imported else []  # Or it never streamed.
+        if thought := "".join(part.text for part in parts if isinstance(part, Reasoning)):
+            yield ReasoningDelta(thought, session=entry.session)
+        if text := text_of(parts):
+            yield TextDelta(text, session=entry.session)
         yield entry
-        for part in entry.parts if isinstance(entry, Reply) else ():
+        for part in parts:
             if isinstance(part, ToolCall):
                 yield CallRequested(part.id, part.name, json.loads(part.arguments), session=entry.session)
 

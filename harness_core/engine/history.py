@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from harness_core.data.entries import CallFinished, Notice, Prompt, Reply, Status
+from harness_core.data.entries import HISTORY, CallFinished, Notice, Prompt, Reply, Status
 from harness_core.data.errors import UsageError, explain
 from harness_core.data.messages import Content, File, Image, Message, Part, Text, ToolCall
 from harness_core.engine.requests import checked_call
@@ -16,7 +16,6 @@ from harness_core.log.view import check_pairing
 
 HistoryInput = Sequence[Message | Mapping[str, Any]]
 """Earlier messages: ours, or dictionaries as in OpenAI's Chat Completions."""
-SOURCE = "history"
 
 
 def history_messages(history: HistoryInput | None) -> list[Message]:
@@ -41,7 +40,7 @@ def _from_chat(item: Mapping[str, Any]) -> Message:
         case "user":
             return Message("user", parts)
         case "system" | "developer":
-            return Message("user", parts, source=SOURCE)
+            return Message("user", parts, source=HISTORY)
         case "tool":
             return Message("tool", parts, item["tool_call_id"])
         case "assistant":
@@ -50,7 +49,7 @@ def _from_chat(item: Mapping[str, Any]) -> Message:
                 parts.append(
                     ToolCall(name, arguments if isinstance(arguments, str) else to_json(arguments).decode(), call["id"])
                 )
-            return Message("assistant", parts, source=SOURCE)
+            return Message("assistant", parts, source=HISTORY)
     raise ValueError(f"it has the role {item['role']!r}")
 
 
@@ -78,8 +77,8 @@ async def log_history(run: RunState, messages: Sequence[Message]) -> None:
             status: Status = "error" if message.is_error else "ok"
             run.journal.append(CallFinished(call.id, call.name, status, content or [Text("(no output)")]))
         elif message.role == "assistant" and (message.calls or message.text.strip()):
-            calls = {call.id: checked_call(run, call, cut_off=False) for call in message.for_vendor(SOURCE).calls}
+            calls = {call.id: checked_call(run, call, cut_off=False) for call in message.for_vendor(HISTORY).calls}
             said: list[Part] = [Text(message.text)] if message.text.strip() else []
-            run.journal.append(Reply([*said, *calls.values()], vendor=SOURCE))
+            run.journal.append(Reply([*said, *calls.values()], vendor=HISTORY))
         elif message.role == "user" and (message.text.strip() or any(not isinstance(part, Text) for part in content)):
-            run.journal.append(Notice(message.text, SOURCE) if message.source == SOURCE else Prompt(content))
+            run.journal.append(Notice(message.text, HISTORY) if message.source == HISTORY else Prompt(content))

@@ -81,6 +81,8 @@ class Scheduler:
         if not run.task or run.task.done():
             return
         reason = run.parent.stopping.reason if run.parent and run.parent.stopping else "cancelled"
+        if not run.parent and not run.channel:  # It was started to go on by itself, and nobody has called it off.
+            reason = "interrupted"
         run.in_grace = grace and _is_in_a_side_effect(run)
         run.stop(reason, now=not run.in_grace)
         if run.in_grace:  # By a timer, because whoever waits here may be cancelled again.

@@ -1,13 +1,20 @@
 """Makes the harness for a session, with a model even if the user has set none."""
 
 import asyncio
+import inspect
+import os
+import pkgutil
+import sys
+from argparse import Namespace
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from harness_core.api.harness import Harness
 from harness_core.contracts.models import Discovered
-from harness_core.data.errors import UnknownSession, UsageError
+from harness_core.contracts.threads import awaited
+from harness_core.data.errors import UnknownSession, UsageError, explain
 
 NO_MODEL = "No model is set, and no vendor's key or local server was found."
 """What to say when `discover` finds nothing."""
@@ -49,3 +56,18 @@ async def open_harness(
     else:
         raise UsageError(f"{NO_MODEL} Set your vendor's key, or pass --model NAME --base-url URL.")
     return Harness(**{**arguments, "workspace": harness.config.workspace, **chosen})
+
+
+async def load_app(args: Namespace, own_table: str = "") -> object:
+    """What `--app MODULE:FUNCTION` names, or returns. Flags may then set only the plugin `own_table`."""
+    if ignored := sorted(set(args.settings) - {own_table}) + ["workspace"] * bool(args.workspace):
+        raise UsageError(
+            f"With --app, your function sets the harness up, so flags cannot set {', '.join(ignored)}. "
+            "Set it there, or in a HARNESS_ variable."
+        )
+    sys.path.insert(0, os.getcwd())
+    try:
+        named = pkgutil.resolve_name(args.app)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UsageError(f"Cannot load --app {args.app}, which should be MODULE:FUNCTION. {explain(error)}") from error
+    return await awaited(named()) if inspect.isroutine(named) or isinstance(named, type | partial) else named

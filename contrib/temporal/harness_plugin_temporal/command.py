@@ -1,20 +1,18 @@
 """`harness worker`."""
 
 import asyncio
-import inspect
 import logging
-import pkgutil
 import signal
 import sys
 from argparse import Namespace
 from datetime import timedelta
-from pathlib import Path
 
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.worker import Worker
 
-from harness_core import Harness, UsageError, explain, printable, stop_signals
+from harness_core import Harness, UsageError, printable, stop_signals
+from harness_core.frontend import load_app
 from harness_plugin_temporal.attempt import Attempt, logger
 from harness_plugin_temporal.connection import connect
 from harness_plugin_temporal.settings import Settings
@@ -43,18 +41,7 @@ async def work(args: Namespace) -> int:
 async def _make_harness(args: Namespace) -> Harness:
     if not args.app:
         return Harness(workspace=args.workspace or ".", settings=args.settings)
-    if ignored := sorted(set(args.settings) - {"temporal"}) + ["workspace"] * bool(args.workspace):
-        raise UsageError(
-            f"With --app, your function sets the harness up, so flags cannot set {', '.join(ignored)}. "
-            "Set it there, or in a HARNESS_ variable."
-        )
-    sys.path.insert(0, str(Path.cwd()))
-    try:
-        factory = pkgutil.resolve_name(args.app)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UsageError(f"Cannot load --app {args.app}, which should be MODULE:FUNCTION. {explain(error)}") from error
-    made = factory() if callable(factory) else factory
-    made = await made if inspect.isawaitable(made) else made
+    made = await load_app(args, "temporal")
     if not isinstance(made, Harness):
         raise UsageError(
             f"--app {args.app} gave a {type(made).__name__}. It must name a function that returns a Harness."

@@ -9,6 +9,7 @@ FOLDERS = {
     "new-plugin": "plugins/template",
     "record": "plugins/replay",
     "rewind": "plugins/rewind",
+    "serve": "contrib/server",
     "view": "plugins/viewer",
     "worker": "contrib/temporal",
 }

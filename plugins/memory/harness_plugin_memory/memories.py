@@ -36,7 +36,7 @@ class Memories:
     def owner(self, run: Run) -> str:
         """The end user whose memory the run uses, or nothing."""
         logged = run.root.log.last(Owner, every_branch=True)
-        return logged.name if logged else self.settings.owner
+        return logged.name if logged else run.tags.get("user", self.settings.owner)
 
     def path(self, run: Run) -> Path | None:
         """Where the run's memory is or would be. None if it may have none."""

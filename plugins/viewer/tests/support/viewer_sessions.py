@@ -14,7 +14,7 @@ from harness_core.testing import ScriptedModel, call
 from harness_plugin_viewer.page import render
 
 OFFLINE = [
-    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
