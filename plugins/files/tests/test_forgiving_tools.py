@@ -111,7 +111,7 @@ async def test_a_near_match_lands_fitted_to_the_file(harness, workspace, before,
 async def test_what_is_not_one_near_match_is_explained(harness, workspace, before, old, words):
     plant(workspace, {"a": before})
     assert words in (await use(harness, "edit_file", path="a", old=old, new="y")).text
-    assert (workspace / "a").read_text() == before
+    assert (workspace / "a").read_bytes().decode() == before
 
 
 async def test_an_edit_shows_nothing_of_a_file_that_may_not_be_read(make_harness, workspace):
