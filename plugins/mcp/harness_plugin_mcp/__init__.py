@@ -107,6 +107,16 @@ class Plugin(Toolset, ContextProvider):
                 print(printable(warning), file=sys.stderr)
             return await from_terminal(plugin._hub or plugin._load({}), args)
 
+    async def _servers(self, run: Run) -> list[dict[str, str]]:
+        from harness_plugin_mcp.commands import findings
+
+        self._mask_secrets(run.harness)
+        return await findings(self._hub) if self._hub else []
+
+    @hookimpl(optionalhook=True)
+    def harness_doctor_checks(self) -> list[object]:
+        return [self._servers]
+
     @hookimpl
     def harness_tools(self) -> list[Toolset]:
         return [self]

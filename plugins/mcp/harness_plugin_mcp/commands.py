@@ -58,6 +58,20 @@ def _report(hub: Hub, states: list[dict[str, Any]], *, in_full: bool) -> str:
     return "\n".join(lines) or NONE
 
 
+async def findings(hub: Hub) -> list[dict[str, str]]:
+    """Each server's state, for `harness doctor`."""
+    await hub.connect_all()
+    return [
+        {
+            "name": each["name"],
+            "detail": each["error"] or f"{each['state']}, {len(each['tools'])} tools",
+            "status": {"connected": "ok", "failed": "fail"}.get(each["state"], "info"),
+            "advice": f"Check it in {each['origin']}." if each["state"] == "failed" else "",
+        }
+        for each in _states(hub)
+    ]
+
+
 async def _sign(hub: Hub, action: str, name: str | None) -> str:
     if not name:
         raise UsageError(f"Name the server: harness mcp {action} NAME")
