@@ -1,4 +1,4 @@
-"""What the model is told of the project: its AGENTS.md, and a first look around."""
+"""What the model is told of the project: its AGENTS.md, and a first look around. It also holds `core_tools`."""
 
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -13,10 +13,8 @@ from harness_core import (
     Pause,
     Run,
     ToolResult,
-    Toolset,
     hookimpl,
 )
-from harness_plugin_project.core_tools import CoreToolsOnly
 from harness_plugin_project.files import Reader
 from harness_plugin_project.orientation import SHARED_FOR, Orientation, TaskLast
 from harness_plugin_project.settings import Settings
@@ -40,10 +38,6 @@ class Plugin(ContextProvider, Middleware):
     @hookimpl
     def harness_context_providers(self) -> list[ContextProvider]:
         return [Orientation(), self] if self._settings.orient else [self]
-
-    @hookimpl
-    def harness_tools(self) -> list[Toolset]:
-        return [CoreToolsOnly(self._settings)]
 
     @hookimpl
     def harness_middleware(self) -> list[Middleware]:

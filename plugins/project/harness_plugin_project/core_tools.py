@@ -1,9 +1,18 @@
-"""In a small window, leaves out the tools that work on files can do without. Each costs room on every request."""
+"""The `core_tools` plugin: in a small window, it leaves out the optional tools, with or without a workspace."""
 
 from collections.abc import Collection, Sequence
 
-from harness_core import CallFinished, Compacted, Run, Tool, Toolset
-from harness_plugin_project.settings import Settings
+from pydantic import Field
+
+from harness_core import CallFinished, Compacted, PluginSettings, Run, Tool, Toolset, hookimpl
+
+OPTIONAL = "ask_user fetch_url notes recall remember search_memory set_mode todo web_search"
+
+
+class Settings(PluginSettings):
+    """The `[core_tools]` table."""
+
+    optional: list[str] = Field(OPTIONAL.split(), description="The tools that a small window does without.")
 
 
 class CoreToolsOnly(Toolset):
@@ -33,4 +42,11 @@ class CoreToolsOnly(Toolset):
         uses_modes = starts_in != "execute" or run.log.branch.by_kind.get("modes.changed")
         needed = {"set_mode", "ask_user"} if uses_modes else set()
         used = {result.tool for result in run.entries(CallFinished) if result.status == "ok"}
-        return set(self._settings.optional_tools) - needed - used
+        # A program's own tool stays, also if it has one of these names.
+        own = {getattr(each.item, "name", "") for each in run.agent.tools}
+        return set(self._settings.optional) - needed - used - own
+
+
+@hookimpl
+def harness_tools(settings: Settings) -> list[Toolset]:
+    return [CoreToolsOnly(settings)]

@@ -4,8 +4,6 @@ from pydantic import Field
 
 from harness_core import PluginSettings
 
-OPTIONAL_TOOLS = "ask_user fetch_url notes recall remember search_memory set_mode todo web_search"
-
 
 class Settings(PluginSettings):
     """The `[project]` table."""
@@ -13,4 +11,3 @@ class Settings(PluginSettings):
     files: list[str] = Field(["AGENTS.md", "CLAUDE.md"], description="In each folder, the first of these is read.")
     max_chars: int = Field(32_000, gt=0, description="The most from the root down, and again from subfolders.")
     orient: bool = Field(True, description="Tell the model the date, git's state, the top files and the toolchains.")
-    optional_tools: list[str] = Field(OPTIONAL_TOOLS.split(), description="The tools that a small window does without.")

@@ -52,7 +52,7 @@ async def test_a_small_window_gets_the_core_tools_and_the_programs_own(make_harn
     def mine() -> None:
         """The program's own."""
 
-    only = ["project", "files", "todo", "modes"]
+    only = ["core_tools", "files", "todo", "modes"]
     async with make_harness("Done.", only=only, tools=[mine], context_window=window, settings=settings) as harness:
         await harness.run("Go.")
     names = {tool.name for tool in harness.agent.model.requests[0].tools}
@@ -71,3 +71,12 @@ async def test_a_small_model_reads_its_task_last(make_harness):
 async def test_a_session_that_is_held_without_a_model_has_its_tools(make_harness):
     async with make_harness(only=["project", "files", "shell"]) as harness, harness.open("s", create=True) as run:
         assert "edit_file" in [tool.name for tool in (await run.prefix()).tools]
+
+
+async def test_a_program_without_a_workspace_keeps_only_its_own_tools_in_a_small_window(make_harness):
+    def lookup() -> None:
+        """The program's own."""
+
+    async with make_harness("Done.", only=None, workspace=None, tools=[lookup], context_window=8192) as harness:
+        await harness.run("Go.")
+    assert [tool.name for tool in harness.agent.model.requests[0].tools] == ["lookup"]
