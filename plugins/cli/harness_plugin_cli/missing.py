@@ -4,6 +4,7 @@ from harness_core import Plugins
 
 FOLDERS = {
     "acp": "contrib/acp",
+    "approvals": "plugins/approvals",
     "mcp": "plugins/mcp",
     "memory": "plugins/memory",
     "new-plugin": "plugins/template",
