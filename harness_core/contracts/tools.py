@@ -38,6 +38,13 @@ class ToolResult:
     full_text: str = ""
     """If the tool has cut `content` itself: the whole text, which is stored with the session."""
 
+    @property
+    def is_json(self) -> bool:
+        """Whether the content is data that is written as JSON, rather than text or attachments."""
+        items = self.content if isinstance(self.content, list | tuple) else [self.content]
+        has_parts = any(isinstance(item, Text | Image | File) for item in items)
+        return not has_parts and not isinstance(self.content, str | bytes | None)
+
     def parts(self) -> list[Content]:
         """The content as the text, images and files that the model gets."""
         items = self.content if isinstance(self.content, list | tuple) else [self.content]

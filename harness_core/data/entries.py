@@ -203,6 +203,8 @@ class CallMade(Entry):
     call: str
     tool: str
     arguments: dict[str, Any]
+    by: str = ""
+    """The call whose tool made it, if one did."""
 
 
 @dataclass

@@ -112,8 +112,16 @@ def refuse(
 ) -> None:
     """Give a call its result without running it."""
     name = state.tool if isinstance(state.tool, str) else state.tool.name
+    if isinstance(state, CallState) and state.started and (effects := _effects_through(run, state.id)):
+        text += f" It had already started {effects} calls with side effects. Check what is done before you repeat it."
     shown = run.mask(text)[: run.core.max_result_chars]
     run.append(CallFinished(state.id, name, status, [Text(shown)], details or {}))
+
+
+def _effects_through(run: RunState, outer: str) -> int:
+    """How many calls with side effects a call has started through `Run.call_tool`."""
+    inner = (state.started for state in run.log.branch.calls.values() if state.by == outer)
+    return sum(1 for started in inner if started and not started.repeatable)
 
 
 def close_calls(
@@ -125,6 +133,8 @@ def close_calls(
             refuse(run, state, "unknown", UNKNOWN.format(why=f"{why} while this call was running"))
         elif started_only or (state.deferred and not deferred_too):
             continue
+        elif state.started and _effects_through(run, state.id):
+            refuse(run, state, "unknown", f"Interrupted: {why} while this call was running.")
         elif state.started:
             refuse(run, state, "error", f"Interrupted: {why} while this call was running. It is safe to repeat.")
         elif state.denial or (state.waiting and deny_waiting):
@@ -206,7 +216,7 @@ async def call_tool(run: RunState, name: str, arguments: dict[str, Any]) -> Call
     made[place] += 1
     call_id = sha256(f"{place}{made[place]}".encode()).hexdigest()[:16]
     if call_id not in run.log.branch.calls:
-        run.append(CallMade(call_id, name, to_jsonable_python(arguments)))
+        run.append(CallMade(call_id, name, to_jsonable_python(arguments), outer.id if outer else ""))
     state, run.unmasked[call_id] = run.log.branch.calls[call_id], to_jsonable_python(arguments)
     take_decisions(run)
     while not state.result:

@@ -44,8 +44,12 @@ async def finished(run: RunState, call: Call, result: ToolResult) -> CallFinishe
     blob = await run.blobs.put((await asyncio.to_thread(run.mask, whole)).encode()) if whole else ""
     status: Status = "unknown" if result.unknown else "error" if result.is_error else "ok"
     text = text if text.strip() else f"(see the {attached[0].type})" if attached else "(no output)"
-    content = [Text(approvers_words(run.log.branch.calls[call.id]) + text), *attached]
-    return CallFinished(call.id, call.tool.name, status, content, result.details, blob)
+    state, details = run.log.branch.calls[call.id], result.details
+    if state.by is None:
+        text = approvers_words(state) + text
+    else:  # Code will read this result, so it stays as it is, and the rest goes beside it.
+        details = details | {"is_json": result.is_json, "approval": approvers_words(state)}
+    return CallFinished(call.id, call.tool.name, status, [Text(text), *attached], details, blob)
 
 
 def _cut(text: str, limit: int, call_id: str) -> str:

@@ -55,6 +55,8 @@ class CallState:
     only_reads: bool = False
     """Whether it was described as a read when it asked or was denied."""
     answers: list[str] = field(default_factory=list)
+    by: str | None = None
+    """None if the model made it. Otherwise the call whose tool did, or "" for a plugin."""
     started: CallStarted | None = None
     result: CallFinished | None = None
 
@@ -125,7 +127,7 @@ class Branch:
                 self._show(notice_message(entry.feedback, entry.source, "", entry.id))
                 self.iterations += entry.counts
             case CallMade():
-                self.calls[entry.call] = CallState(entry.call, entry.tool, entry.arguments)
+                self.calls[entry.call] = CallState(entry.call, entry.tool, entry.arguments, by=entry.by)
             case ApprovalAsked():
                 call = self.calls[entry.request.id]
                 call.waiting, call.only_reads = entry.request, entry.request.action.effect == "read"
