@@ -96,6 +96,7 @@ from harness_core.data.messages import (
     ToolCall,
     Usage,
     VendorBlock,
+    text_of,
 )
 from harness_core.data.pdf import is_pdf, pdf_text
 from harness_core.data.records import Record
@@ -271,6 +272,7 @@ __all__ = [
     "suggest",
     "summarise",
     "tag_data",
+    "text_of",
     "tool",
     "without_password",
     "write_private",

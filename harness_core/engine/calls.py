@@ -17,6 +17,7 @@ from harness_core.data.entries import (
     CallFinished,
     CallMade,
     CallStarted,
+    Prompt,
     Reply,
     Status,
     Stopped,
@@ -233,9 +234,9 @@ async def call_tool(run: RunState, name: str, arguments: dict[str, Any]) -> Call
 
 
 def _place(run: RunState) -> object:
-    """The last reply, as long as the run has since stopped for nothing but approval."""
-    reply = run.log.last(Reply)
-    if not reply or not run.task:
+    """The last reply, or before any the prompt, as long as the run has since stopped for nothing but approval."""
+    last = run.log.last(Reply) or run.log.last(Prompt)
+    if not last or not run.task:
         return secrets.token_hex(8)
     stops = (stop.id for stop in reversed(run.log.entries(Stopped)) if stop.reason != "needs_approval")
-    return run.session, reply.time, next(stops, 0)
+    return run.session, last.time, next(stops, 0)

@@ -16,7 +16,7 @@ from harness_core.data.entries import Configured
 from harness_core.data.errors import UsageError, suggest
 from harness_core.settings.layers import MAX_TOML_BYTES, Layer, from_variables, is_table, merged, parse_toml, parsed
 from harness_core.settings.trust import Trust
-from harness_core.storage.files import read_limited, read_versioned, write_versioned
+from harness_core.storage.files import read_limited, read_versioned, write_private, write_versioned
 
 M = TypeVar("M", bound=BaseModel)
 WORKSPACE_FILE = "harness.toml"
@@ -150,6 +150,15 @@ class Config:
             return content
         self.warnings.append(f"{path} is ignored until you review it and run `harness trust`.")
         return None
+
+    def is_news(self, text: str) -> bool:
+        """True only the first time that this user's harness is given the text: for what is worth saying just once."""
+        marker = self.home / "said" / sha256(text.encode(errors="replace")).hexdigest()[:32]
+        if os.path.exists(marker):
+            return False
+        with suppress(OSError):  # Then it is said again.
+            write_private(marker, b"")
+        return True
 
     def may_use_workspace(self, plugin: str) -> bool:
         """Whether a plugin may read the folder and the user's personal files: there is a workspace, or it was named."""
