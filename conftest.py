@@ -28,7 +28,9 @@ def clean_environment(harness_home, tmp_path_factory, monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Or each process that a test starts compiles an SDK.
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     for name in [
-        name for name in os.environ if name.endswith("_API_KEY") or name.startswith(("OPENAI_", "ANTHROPIC_"))
+        name
+        for name in os.environ
+        if name.endswith("_API_KEY") or name.startswith(("OPENAI_", "ANTHROPIC_", "CLAUDE_"))
     ]:
         monkeypatch.delenv(name)
 

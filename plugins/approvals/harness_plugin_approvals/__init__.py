@@ -11,6 +11,7 @@ from harness_core import (
     Config,
     Event,
     Middleware,
+    Plugins,
     Run,
     SlashCommand,
     SlashContext,
@@ -18,6 +19,7 @@ from harness_core import (
     Verdict,
     hookimpl,
 )
+from harness_plugin_approvals.given import Specs, given_rules
 from harness_plugin_approvals.grants import Granted, Refused, WorkspaceGrants
 from harness_plugin_approvals.rules import RULINGS, Settings
 
@@ -27,19 +29,20 @@ __all__ = ["Settings"]
 class Approvals(ApprovalPolicy):
     """Judges by rules, answers and the classifier, which is imported only when a call needs it."""
 
-    def __init__(self, settings: Settings, config: Config) -> None:
-        self._settings, self._always = settings, WorkspaceGrants(config)
+    def __init__(self, settings: Settings, plugins: Plugins) -> None:
+        self._settings, self._always = settings, WorkspaceGrants(plugins.config)
+        self._given = list(given_rules(settings, plugins))
 
     async def judge(self, run: Run, call: Call) -> Verdict | None:
         if run is not call.run:  # What it goes by is kept with the root, so the ancestors would say the same.
             return None
         settings, log, always = self._settings, run.root.log, self._always.all()
-        has_rules = always or settings.allow or settings.ask or settings.deny
+        has_rules = always or self._given
         if not (has_rules or call.action.command or log.last(Granted, every_branch=True) or log.last(Refused)):
             return None
         from harness_plugin_approvals import policy
 
-        return await policy.judge(call, settings, always)
+        return await policy.judge(call, settings, self._given, always)
 
     def offer(self, run: Run, call: Call) -> str | None:
         from harness_plugin_approvals import policy
@@ -84,8 +87,13 @@ async def _from_chat(context: SlashContext) -> SlashReply:
 
 
 @hookimpl
-def harness_approval_policies(settings: Any, config: Config) -> list[ApprovalPolicy]:
-    return [Approvals(settings, config)]
+def harness_approval_policies(settings: Any, plugins: Plugins) -> list[ApprovalPolicy]:
+    return [Approvals(settings, plugins)]
+
+
+@hookimpl
+def harness_add_hookspecs() -> list[object]:
+    return [Specs]
 
 
 @hookimpl

@@ -5,6 +5,7 @@ from argparse import Namespace
 from pydantic import ValidationError
 
 from harness_core import Harness, SlashContext, SlashReply, UnknownSession, UsageError, explain, printable
+from harness_plugin_approvals.given import given_rules
 from harness_plugin_approvals.grants import Grant, Revoked, WorkspaceGrants, session_grants
 from harness_plugin_approvals.rules import RULINGS, Rule, Settings
 
@@ -57,8 +58,8 @@ async def _manage(harness: Harness, session: str | None, action: str, what: str)
 
 def _listing(harness: Harness, always: list[Grant], for_session: list[Grant]) -> str:
     plugin = harness.plugins.get("approvals")
-    settings = plugin.settings if plugin else Settings.model_construct()
-    lines = [_line("-", "settings", ruling, str(rule)) for ruling in RULINGS for rule in getattr(settings, ruling)]
+    given = given_rules(plugin.settings, harness.plugins) if plugin and isinstance(plugin.settings, Settings) else ()
+    lines = [_line("-", "settings", ruling, f"{rule}  {origin}".strip()) for ruling, rule, origin in given]
     for scope, grants in (("always", always), ("session", for_session)):
         lines += [_line(grant.id, scope, grant.ruling, grant.text) for grant in grants]
     return "\n".join(lines) or f"No rules or standing approvals in {harness.config.workspace}."

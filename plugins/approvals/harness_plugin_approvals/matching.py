@@ -1,6 +1,8 @@
 """Whether a rule covers a call. A rule that allows must cover all of it; for the others, any part is enough."""
 
+import glob
 import os
+import shlex
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -29,7 +31,7 @@ def _canonical(host: str) -> str:
     return host.rstrip(".").encode("idna").decode().lower()
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def globs_of(pattern: str, workspace: str, *, restricting: bool = False) -> Globs:
     """A pattern is matched against the path from the workspace; outside it, against the whole path."""
     pattern = os.path.expanduser(pattern)
@@ -43,8 +45,35 @@ def _is_at_domain(rule: Rule, call: Call) -> bool:
     return fnmatchcase(host_of(call.action.url), _canonical(rule.domain))
 
 
+@lru_cache(maxsize=4096)
+def _globs_for(pattern: str) -> list[str]:
+    """A rule's `pattern` for `fnmatch`. It loses its quotes, as the words of a command have."""
+    with suppress(ValueError):
+        pattern = " ".join(shlex.split(pattern))
+    spellings = [pattern, pattern[:-2]] if pattern.endswith(" *") else [pattern]
+    return ["*".join(map(glob.escape, spelling.split("*"))) for spelling in spellings]
+
+
+def _fits(text: str, pattern: str) -> bool:
+    return any(fnmatchcase(text, each) for each in _globs_for(pattern))
+
+
+def allows_command(rule: Rule, words: list[str]) -> bool:
+    """Whether its conditions on a command hold for one part of a line, exactly as written."""
+    prefix = rule.prefix if rule.command else []
+    return words[: len(prefix)] == prefix and (not rule.pattern or _fits(" ".join(words), rule.pattern))
+
+
+def _restricts_by_pattern(pattern: str, line: str, command: "Classified") -> bool:
+    """Each part counts, by its program's name or path, and so does the whole line, for a pattern such as `* | sh`."""
+    parts = [
+        [name, *words[1:]] for words in command.commands if words for name in (words[0], os.path.basename(words[0]))
+    ]
+    return any(_fits(fold(" ".join(words)), fold(pattern)) for words in [*parts, line.split()])
+
+
 def allows(rule: Rule, call: Call) -> bool:
-    """Whether all but its `command` holds, exactly as written. That is matched part by part."""
+    """Whether all but its conditions on a command hold, exactly as written. Those are matched part by part."""
     paths, rules = call.action.paths, Rules.of(call.run)
 
     def covers(path: str) -> bool:
@@ -77,6 +106,8 @@ def restricts(rule: Rule, call: Call, command: "Classified | None") -> bool:
         prefix = [os.path.basename(name), *words]
         if not (command and any(list(map(fold, each[: len(prefix)])) == prefix for each in command.commands)):
             return False
+    if rule.pattern and not (command and _restricts_by_pattern(rule.pattern, action.command, command)):
+        return False
     if not rule.path:
         return True
     return any(rules.matches(globs_of(rule.path, rules.workspace, restricting=True), path) for path in paths)

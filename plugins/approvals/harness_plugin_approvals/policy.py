@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from harness_core import Action, ApprovalAnswered, Call, Prompt, Run, Verdict, in_thread
 from harness_plugin_approvals import undoing
+from harness_plugin_approvals.given import GivenRule
 from harness_plugin_approvals.grants import Grant, Granted, Refused, WorkspaceGrants, call_key, digest, session_grants
-from harness_plugin_approvals.matching import allows, globs_of, host_of, restricts
+from harness_plugin_approvals.matching import allows, allows_command, globs_of, host_of, restricts
 from harness_plugin_approvals.rules import RULINGS, Rule, Ruling, Settings
 from harness_plugin_files.rules import Rules
 
@@ -43,9 +44,20 @@ def offer(run: Run, call: Call) -> str | None:
 
 
 def offer_similar(call: Call) -> str | None:
-    """The kinds of command that `judge` has just found to need a grant."""
+    """The kinds of command that `judge` has just found to need a grant, or the whole tool if it describes nothing."""
+    if _is_opaque(call.action):
+        return _whole_tool_grant(call.tool.name, call.action).text
     judged, kinds = call.run.state.get(offer_similar, ("", []))
     return SEPARATOR.join(kinds) if judged == call.id else None
+
+
+def _is_opaque(action: Action) -> bool:
+    """Whether it names no command, path or URL that a grant could be narrowed to, as with the tools of MCP servers."""
+    return action.effect != "session" and not (action.command or action.paths or action.url)
+
+
+def _whole_tool_grant(tool: str, action: Action) -> Grant:
+    return Grant(f"{tool} with any arguments", digest("tool", tool, action.effect))
 
 
 def _similar_grant(kind: str, action: Action) -> Grant:
@@ -58,7 +70,9 @@ def remember(run: Run, answer: ApprovalAnswered, always: WorkspaceGrants) -> Non
     if not decision.approved:
         run.root.append(Refused(call_key(request.tool, request.arguments, request.action), decision.text))
     elif decision.scope != "once":
-        if decision.similar and request.similar_offer:
+        if decision.similar and request.similar_offer and _is_opaque(request.action):
+            grants = [_whole_tool_grant(request.tool, request.action)]
+        elif decision.similar and request.similar_offer:
             kinds = [request.similar_offer] if request.action.input_to else request.similar_offer.split(SEPARATOR)
             grants = [_similar_grant(kind, request.action) for kind in kinds]
         else:
@@ -72,24 +86,26 @@ def remember(run: Run, answer: ApprovalAnswered, always: WorkspaceGrants) -> Non
                 run.root.append(Granted(grant))
 
 
-async def judge(call: Call, settings: Settings, always: list[Grant]) -> Verdict | None:
+async def judge(call: Call, settings: Settings, given: list[GivenRule], always: list[Grant]) -> Verdict | None:
     """The plugin's verdict. The checks go from the strongest to the weakest."""
     run, action = call.run, call.action
     run.state.pop(offer_similar, None)
     grants = always + session_grants(run.root.log)
-    listed: dict[Ruling, list[Rule]] = {ruling: getattr(settings, ruling)[:] for ruling in RULINGS}
+    listed: dict[Ruling, list[Rule]] = {ruling: [g.rule for g in given if g.ruling == ruling] for ruling in RULINGS}
     for grant in (grant for grant in grants if grant.rule):
         listed[grant.ruling].append(Rule(**grant.rule))
     rules = Rules.of(run)
     unreadable = [rule for rule in listed["deny"] if rule.path and rule.effect in (None, "read")]
     rules.withheld = [
-        globs_of(rule.path, rules.workspace, restricting=True) for rule in unreadable if not (rule.tool or rule.command)
+        globs_of(rule.path, rules.workspace, restricting=True)
+        for rule in unreadable
+        if not (rule.tool or rule.names_commands)
     ]
     allowing = [rule for rule in listed["allow"] if allows(rule, call)]
-    command = await _classify(call, [rule.prefix for rule in allowing if rule.command]) if action.command else None
+    command = await _classify(call, [rule for rule in allowing if rule.names_commands]) if action.command else None
 
     if rule := next((rule for rule in listed["deny"] if restricts(rule, call, command)), None):
-        return Verdict("deny", f"the user has a rule against it ({rule}).")
+        return Verdict("deny", f"the user has a rule against it ({_described(rule, given)}).")
     if refusal := _refusal(call):
         return Verdict("deny", f"the user has denied it already. {refusal.reason}".strip())
     danger = await undoing.reason_to_confirm(call, command) if command else ""
@@ -103,18 +119,24 @@ async def judge(call: Call, settings: Settings, always: list[Grant]) -> Verdict 
     if answered:
         return Verdict("grant")
     if rule := next((rule for rule in listed["ask"] if restricts(rule, call, command)), None):
-        return Verdict("ask", f"A rule asks for this ({rule}).")
+        return Verdict("ask", f"A rule asks for this ({_described(rule, given)}).")
     if command and command.kind == "unclear":
         return Verdict("ask", command.reason)
-    if any(not rule.command for rule in allowing):
+    if any(not rule.names_commands for rule in allowing):
         return Verdict("grant")
-    if not command:
-        return None
     keys = {grant.key for grant in grants}
+    if not command:
+        is_granted = _is_opaque(action) and _whole_tool_grant(call.tool.name, action).key in keys
+        return Verdict("grant") if is_granted else None
     if missing := [kind for kind in command.kinds if _similar_grant(kind, action).key not in keys]:
         run.state[offer_similar] = call.id, missing
         return None
     return await _by_proof(call, command, settings, listed["ask"] + listed["deny"])
+
+
+def _described(rule: Rule, given: list[GivenRule]) -> str:
+    origin = next((each.origin for each in given if each.rule is rule), "")
+    return f"{rule}, from {origin}" if origin else str(rule)
 
 
 async def _by_proof(call: Call, command: "Classified", settings: Settings, limits: list[Rule]) -> Verdict | None:
@@ -130,9 +152,9 @@ async def _by_proof(call: Call, command: "Classified", settings: Settings, limit
     return Verdict("allow", f"It only {command.kind} inside the workspace.") if trusts_proofs else None
 
 
-async def _classify(call: Call, prefixes: list[list[str]]) -> "Classified":
+async def _classify(call: Call, allowing: list[Rule]) -> "Classified":
     def granted(command: list[str]) -> bool:
-        return any(command[: len(prefix)] == prefix for prefix in prefixes)
+        return any(allows_command(rule, command) for rule in allowing)
 
     def work() -> "Classified":
         from harness_plugin_approvals.classifier import classify, classify_input  # It loads the parser.

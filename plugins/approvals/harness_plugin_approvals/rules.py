@@ -19,6 +19,8 @@ class Rule(BaseModel):
     effect: Effect | None = None
     command: str = ""
     """The first words of a command."""
+    pattern: str = ""
+    """A whole command, in which `*` stands for any text. A final ` *` also stands for nothing."""
     path: str = ""
     """A pattern as in .gitignore."""
     domain: str = ""
@@ -52,11 +54,18 @@ class Rule(BaseModel):
         words = shlex.split(self.command)
         return words[:-1] if words[-1:] == ["*"] else words
 
+    @property
+    def names_commands(self) -> bool:
+        """Whether it has a condition on the words of a command."""
+        return bool(self.command or self.pattern)
+
     def __str__(self) -> str:
         return " and ".join(f"{name}:{value}" for name, value in self if value)
 
 
 class Settings(PluginSettings):
+    """The `[approvals]` table."""
+
     allow: list[Rule] = Field([], description="Rules for calls that run without asking.")
     ask: list[Rule] = Field([], description="Rules for calls that ask, though they would run.")
     deny: list[Rule] = Field([], description="Rules for calls that never run.")

@@ -1,0 +1,111 @@
+"""Runs the user's commands at fixed points of a session, with the events and the protocol of Claude Code's hooks."""
+
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from typing import Self
+
+from harness_core import (
+    Alert,
+    ApprovalPolicy,
+    CompactionStrategy,
+    ContextProvider,
+    LoopEvaluator,
+    Middleware,
+    Plugins,
+    Run,
+    Stopped,
+    hookimpl,
+)
+from harness_plugin_hooks.calls import CallHooks, HooksEnded, HooksStarted
+from harness_plugin_hooks.runner import Runner
+from harness_plugin_hooks.sessions import CompactionHooks, SessionHooks, StopHooks
+from harness_plugin_hooks.settings import Hook, Settings
+from harness_plugin_hooks.sources import Sources, Specs, load
+
+__all__ = ["Hook", "HooksEnded", "HooksStarted", "Plugin", "Settings"]
+
+OUTSIDE_THE_SANDBOX = (
+    "Hooks run outside the sandbox. One that runs the project's code, such as its tests, runs what the agent wrote "
+    "with your rights. `--disable hooks` turns them off."
+)
+
+
+class Plugin(Middleware):
+    """Adds only the parts that some hook needs, so that a run without hooks pays nothing."""
+
+    name = "hooks"
+
+    def __init__(self, settings: Settings, plugins: Plugins) -> None:
+        self._settings, self._plugins = settings, plugins
+        self._has_warned = False
+
+    @cached_property
+    def _sources(self) -> Sources:
+        return load(self._settings, self._plugins)
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return Runner(self._settings, self._plugins.config, self._sources.active)
+
+    @cached_property
+    def _sessions(self) -> SessionHooks:
+        return SessionHooks(self._runner)
+
+    def _has(self, *events: str) -> bool:
+        return any(event in self._sources.active for event in events)
+
+    @cached_property
+    def trusted_files(self) -> list[str]:
+        """The scripts that hooks run. That also protects them from the agent."""
+        return [str(path.relative_to(self._plugins.config.workspace)) for path in self._sources.scripts]
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._sessions.end()
+        await self._runner.aclose()
+
+    async def run(self, run: Run, call_next: Callable[[], Awaitable[Stopped]]) -> Stopped:
+        """Tells the user of hooks that do not run, and of those that a sandbox does not hold."""
+        if not self._has_warned:
+            self._has_warned, shell = True, self._plugins.get("shell")
+            for text in filter(self._plugins.config.is_news, self._sources.ignored):
+                run.emit(Alert(text))
+            backend = getattr(shell and shell.instance, "backend", None)
+            if self._sources.active and getattr(backend, "sandboxed", False):
+                run.emit(Alert(OUTSIDE_THE_SANDBOX))
+        return await call_next()
+
+    @hookimpl
+    def harness_add_hookspecs(self) -> list[object]:
+        return [Specs]
+
+    @hookimpl
+    def harness_middleware(self) -> list[Middleware]:
+        wanted = {
+            self: bool(self._sources.active or self._sources.ignored),
+            self._sessions: self._has(
+                "SessionStart", "SessionEnd", "SubagentStart", "UserPromptSubmit", "Notification"
+            ),
+            CallHooks(self._runner): self._has("PreToolUse", "PostToolUse", "PostToolUseFailure"),
+        }
+        return [middleware for middleware, is_wanted in wanted.items() if is_wanted]
+
+    @hookimpl
+    def harness_approval_policies(self) -> list[ApprovalPolicy]:
+        return [CallHooks(self._runner)] if self._has("PreToolUse") else []
+
+    @hookimpl
+    def harness_context_providers(self) -> list[ContextProvider]:
+        return [self._sessions] if self._has("SessionStart") else []
+
+    @hookimpl
+    def harness_loop_evaluators(self) -> list[LoopEvaluator]:
+        return [StopHooks(self._runner)] if self._has("Stop", "SubagentStop") else []
+
+    @hookimpl
+    def harness_compaction_strategies(self) -> list[CompactionStrategy]:
+        return [CompactionHooks(self._runner)] if self._has("PreCompact") else []
+
+    Settings = Settings
