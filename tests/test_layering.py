@@ -85,7 +85,7 @@ def test_the_kernel_imports_only_its_few_dependencies():
         "typing_extensions",
     }
     assert set().union(*map(libraries, LAYERS)) == kernel
-    assert libraries("wire") - kernel == {"genai_prices", "httpx2", "PIL"}
+    assert libraries("wire") - kernel == {"aiohttp", "genai_prices", "httpx2", "PIL"}
     assert libraries("testing") - kernel == {"pytest"}
 
 

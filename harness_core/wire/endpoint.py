@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -18,6 +19,7 @@ from harness_core.data.errors import UsageError
 CONNECT_SECONDS = 15
 MAX_REDIRECTS = 5
 MAX_ERROR_BYTES = 1 << 16
+MAX_HEADER_BYTES = 1 << 16
 
 
 def check_endpoint(url: str, key: str) -> None:
@@ -70,8 +72,33 @@ class _ErrorBody(httpx2.AsyncByteStream):
         await self._stream.aclose()
 
 
-def http_client(sdk: ModuleType) -> Any:
-    """An HTTP client for the `openai` or the `anthropic` SDK. The wait for a reply is limited by `WireModel`."""
+def _aiohttp_client(sdk: ModuleType) -> Any:
+    """The class of the SDK's aiohttp client, with room for headers. aiohttp stops at 8 kB, which gateways exceed."""
+    import aiohttp
+
+    def roomy(transport: Any) -> Any:
+        def session() -> aiohttp.ClientSession:
+            limits = transport.limits
+            connector = aiohttp.TCPConnector(
+                ssl=transport.ssl_context, limit=limits.max_connections, keepalive_timeout=limits.keepalive_expiry
+            )
+            return aiohttp.ClientSession(connector=connector, max_field_size=MAX_HEADER_BYTES)
+
+        transport.client = session
+        return transport
+
+    class Client(sdk.DefaultAioHttpClient):  # type: ignore[misc, name-defined]
+        def _init_transport(self, *arguments: Any, **options: Any) -> Any:
+            return roomy(super()._init_transport(*arguments, **options))
+
+        def _init_proxy_transport(self, *arguments: Any, **options: Any) -> Any:
+            return roomy(super()._init_proxy_transport(*arguments, **options))
+
+    return Client
+
+
+def http_client(sdk: ModuleType | None = None) -> Any:
+    """An HTTP client for the `openai` or the `anthropic` SDK, or a plain one. `WireModel` limits the wait."""
 
     async def limit_errors(response: httpx2.Response) -> None:
         if not response.is_success:
@@ -81,7 +108,8 @@ def http_client(sdk: ModuleType) -> Any:
         raise UsageError(f"SSL_CERT_FILE names {certificates}, which does not exist.")
     # Of the SDK's two transports, aiohttp takes half the CPU, but only httpx can use a SOCKS proxy.
     uses_socks = any(proxy.startswith("socks") for proxy in getproxies().values())
-    return (sdk.DefaultAsyncHttpxClient if uses_socks else sdk.DefaultAioHttpClient)(
+    plain_class = sdk.DefaultAsyncHttpxClient if sdk else httpx2.AsyncClient
+    return (_aiohttp_client(sdk) if sdk and not uses_socks else plain_class)(
         limits=httpx2.Limits(max_connections=connection_limit()),
         timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
         event_hooks={"response": [limit_errors]},
@@ -104,28 +132,40 @@ class Endpoint:
         self.url = str(client.base_url.copy_with(username=None, password=None, query=None)).rstrip("/")
         self.faults: tuple[type[Exception], ...] = (sdk_error, httpx2.TransportError, httpx2.DecodingError, OSError)
         """What a broken connection raises."""
+        self._hangs_up = False
 
     async def send(self, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None) -> Response:
         """POST, or with no body GET, to a whole URL or to a path under the base URL.
 
         A redirect is followed only within the origin, because a key in a header would go along.
         """
-        options = {"max_retries": 0, "follow_redirects": False, "headers": {**self._headers, **(headers or {})}}
+        headers = {**self._headers, **(headers or {})}
         for _ in range(MAX_REDIRECTS):
             try:
-                if body is None:
-                    raw = await self.client.get(path, cast_to=httpx2.Response, options=options, stream=True)
-                else:
-                    raw = await self.client.post(
-                        path, cast_to=httpx2.Response, options=options, content=body, stream=True
-                    )
-            except self._sdk_error as error:
-                if (raw := getattr(error, "response", None)) is None:
+                raw = await self.request(path, body, headers)
+            except self.faults:
+                if not self._hangs_up:
                     raise
-            if raw.status_code not in (307, 308) or raw.next_request.url.origin != raw.url.origin:
+                raw = await self.request(path, body, headers)
+            # llama.cpp closes a connection after a stream, having offered to keep it. A quick request finds it dead.
+            self._hangs_up = raw.headers.get("server") == "llama.cpp"
+            moved = raw.next_request if raw.status_code in (307, 308) else None
+            if not moved or moved.url.origin != raw.url.origin:
                 break
-            path = str(raw.next_request.url)
+            path = str(moved.url)
         return Response(raw.status_code, raw.headers, raw.aiter_bytes(), raw.aclose)
+
+    async def request(self, path: str, body: bytes | None, headers: Mapping[str, Any]) -> httpx2.Response:
+        """One request. An error's response is returned too, read and closed. Override it for another client."""
+        options = {"max_retries": 0, "follow_redirects": False, "headers": headers}
+        send = self.client.get if body is None else partial(self.client.post, content=body)
+        try:
+            response: httpx2.Response = await send(path, cast_to=httpx2.Response, options=options, stream=True)
+        except self._sdk_error as error:
+            if not hasattr(error, "response"):
+                raise
+            response = error.response
+        return response
 
     async def lookup(self, path: str, body: bytes | None = None, seconds: float = 5) -> dict[str, Any]:
         """A JSON object that the server may not have: then an empty one."""

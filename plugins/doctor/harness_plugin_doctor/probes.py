@@ -80,7 +80,7 @@ class Probes:
                 return
         used = self._run.usage
         cost = "" if used.cost is None else f", ${used.cost:.4f}"
-        yield Finding("spent", f"{used.requests} requests, {used.total_tokens:,} tokens{cost}")
+        yield Finding("spent", f"{used.total_tokens:,} tokens{cost}")
 
     async def _ask(self, said: str | list[Message], **options: Any) -> Completion:
         limit = min(REPLY_TOKENS, self._run.harness.config.core.max_output_tokens or REPLY_TOKENS)
