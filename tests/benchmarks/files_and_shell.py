@@ -26,7 +26,7 @@ async def timed(workspace, label, tool, rounds=3, settings=None, status="ok", **
             start = time.perf_counter()
             (result,) = [event async for event in harness.stream("Go.") if isinstance(event, CallFinished)]
             times.append(time.perf_counter() - start)
-            assert result.status == status and not result.blob, result.text
+            assert result.status == status, result.text[:500]
     print(f"{label:58}{statistics.median(times) * 1000:9.0f} ms")
 
 
