@@ -86,6 +86,8 @@ class Completion:
     """The kernel fills these two in."""
     output: Any = None
     """The parsed answer, for `Run.complete(output=...)`."""
+    reasoning_left_out: list[tuple[int, int]] = field(default_factory=list)
+    """Ranges of `Message.entry`, first and last, whose reasoning was in the request and was not sent to the vendor."""
 
     @property
     def text(self) -> str:

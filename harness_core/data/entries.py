@@ -167,6 +167,8 @@ class Reply(Entry):
     model: str = ""
     vendor: str = ""
     finish: str = "stop"
+    reasoning_left_out: list[tuple[int, int]] = field(default_factory=list)
+    """As in `Completion`: so that the request can be rebuilt as it was sent."""
 
     @property
     def imported(self) -> bool:

@@ -69,7 +69,9 @@ async def ask_model(run: RunState, *, may_call_tools: bool, retries: int = OVERF
                 raise ModelError(f"{completion.model} refused to answer. {completion.text}".strip(), "refused")
             cut = completion.parts[-1] if completion.finish == "length" else None
             parts = [checked_call(run, p, cut_off=p is cut) if isinstance(p, ToolCall) else p for p in completion.parts]
-            reply = run.append(Reply(parts, completion.model, completion.vendor, completion.finish))
+            reply = run.append(
+                Reply(parts, completion.model, completion.vendor, completion.finish, completion.reasoning_left_out)
+            )
             run.streaming.clear()
     except ModelError as error:
         if error.kind != "overflow" or not retries or not await compact_after_overflow(run, error):

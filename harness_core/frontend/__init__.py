@@ -14,7 +14,7 @@ from harness_core.frontend.display import (
     usage_text,
     without_padding,
 )
-from harness_core.frontend.opening import NO_MODEL, discover, load_app, open_harness
+from harness_core.frontend.opening import NO_MODEL, discover, latest_session, load_app, open_harness
 from harness_core.frontend.slash import COMMAND, SlashCommands
 
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "call_subject",
     "discover",
     "failure_line",
+    "latest_session",
     "load_app",
     "open_harness",
     "options",

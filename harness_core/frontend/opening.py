@@ -9,10 +9,12 @@ from argparse import Namespace
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from harness_core.api.harness import Harness
 from harness_core.contracts.models import Discovered
+from harness_core.contracts.store import Store
 from harness_core.contracts.threads import awaited
 from harness_core.data.errors import UnknownSession, UsageError, explain
 
@@ -71,3 +73,10 @@ async def load_app(args: Namespace, own_table: str = "") -> object:
     except (ImportError, AttributeError, ValueError) as error:
         raise UsageError(f"Cannot load --app {args.app}, which should be MODULE:FUNCTION. {explain(error)}") from error
     return await awaited(named()) if inspect.isroutine(named) or isinstance(named, type | partial) else named
+
+
+async def latest_session(store: Store, workspace: Path) -> str:
+    """The id of the session that was last used in a workspace, or a `UsageError`."""
+    for found in await store.sessions(workspace=str(workspace), limit=1):
+        return found.id
+    raise UsageError(f"There is no session in {workspace}.")

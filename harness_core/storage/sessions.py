@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from harness_core.contracts.store import SessionInfo, Store
-from harness_core.data.entries import ChildStarted, Configured, Entry, UsageReported
+from harness_core.data.entries import ChildStarted, Configured, Entry, Stopped, UsageReported
 from harness_core.data.errors import UsageError
 from harness_core.data.records import Record, decode, encode
 from harness_core.log.log import Log
@@ -57,14 +57,16 @@ async def fork(store: Store, session: str, at: int | None, new_session: str) -> 
     # Entries refer to each other by id, so the earlier branches come along.
     copied = [_as_copy(record, entry) for record, entry in zip(await store.read(session), log.all[:last], strict=False)]
     lease = await store.acquire(SessionInfo(new_session, "", info.workspace, info.title), lambda _: None, create=True)
+    stop = None
     try:
         if await store.read(new_session):
             raise UsageError(f"Session {new_session!r} exists already.")
         for digest in await store.blobs_of(session):
             await store.put_blob(new_session, digest, await store.get_blob(digest))
         await lease.commit(copied, sync=True)
+        stop = branch.entries[-1].reason if branch.entries and isinstance(branch.entries[-1], Stopped) else None
     finally:
-        await lease.release()
+        await lease.release(stop)
 
 
 def _as_copy(record: Record, entry: Entry) -> Record:

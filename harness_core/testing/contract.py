@@ -138,7 +138,8 @@ class StoreContract:
         assert [each.id for each in await other.summaries({"tenant": "O'Neill"})] == ["fork", "b", "a"]
         [found] = await other.summaries({"tenant": "O'Neill", "chat": "b"})
         assert (found.tags, found.usage.requests, found.title) == ({"tenant": "O'Neill", "chat": "b"}, 1, "Go")
-        assert [each.id for each in await other.summaries({}, unfinished=True)] == ["fork"]
+        await (await _hold(store, "crashed")).release()
+        assert [each.id for each in await other.summaries({}, unfinished=True)] == ["crashed"]
         assert len(await other.summaries({}, limit=2)) == 2
         assert await other.summaries({}, since=time.time() + 60) == []
 

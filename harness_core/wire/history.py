@@ -8,7 +8,9 @@ from hashlib import sha256
 from io import BytesIO
 from typing import Any
 
-from harness_core.data.messages import Image, Message, Opaque, Part, Text, ToolCall
+from pydantic_core import to_json
+
+from harness_core.data.messages import Image, Message, Opaque, Part, Reasoning, Text, ToolCall
 
 MAX_IMAGE_SIDE, MAX_IMAGE_BYTES = 2000, 3_500_000
 
@@ -51,12 +53,26 @@ class History(ABC):
         self.unencoded: deque[Message] = deque()
         self.open_calls: dict[str, str] = {}
         """The id on the wire of each call that has no result yet."""
+        self.reasoning_left_out: list[tuple[int, int]] = []
+        """For `Completion.reasoning_left_out`."""
+        self._left_the_last_out = False
         self._origin, self._used = origin, set[str]()
         self._valid_id, self._id_length = re.compile(id_pattern, re.ASCII).fullmatch, id_length
 
     @abstractmethod
     def add(self, message: Message) -> None:
         """Encode the next message."""
+
+    def encode(self, message: Message) -> None:
+        """`add` a message, and note from the bytes themselves whether its reasoning went into them."""
+        start = len(self.data)
+        self.add(message)
+        if thought := next((p.text for p in message.parts if isinstance(p, Reasoning) and p.text.strip()), None):
+            first_words = to_json(thought.strip().partition("\n")[0][:60])[1:-1]
+            if left_out := self.data.find(first_words, start) < 0:
+                first = self.reasoning_left_out.pop()[0] if self._left_the_last_out else message.entry
+                self.reasoning_left_out.append((first, message.entry))
+            self._left_the_last_out = left_out
 
     def call_id(self, call: ToolCall) -> str:
         """The vendor's own id, unless it is used up or the vendor would not take it back."""

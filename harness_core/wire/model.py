@@ -81,7 +81,7 @@ class WireModel(Model, Generic[H]):
             if Image in map(type, message.parts):
                 message = replace(message, parts=await asyncio.to_thread(fit_images, message.parts))
             if queue and queue[0] is first:  # Another request on this view may have been quicker.
-                history.add(message)
+                history.encode(message)
                 queue.popleft()
         return history
 
@@ -107,7 +107,7 @@ class WireModel(Model, Generic[H]):
         if loop not in _connections:
             _connections[loop] = asyncio.Semaphore(connection_limit())
         async with _connections[loop]:
-            body = encode(request, await self._history(request))
+            body = encode(request, history := await self._history(request))
             if len(body) > self.max_request_bytes:
                 limit = f"{self.name} takes {self.max_request_bytes / 1e6:g} MB"
                 raise ModelError(f"The request has {len(body) / 1e6:.1f} MB, and {limit}.", "too_large")
@@ -142,7 +142,9 @@ class WireModel(Model, Generic[H]):
         for part in parts:
             if isinstance(part, ToolCall):
                 part.name = names.get(part.name, part.name)
-        yield Completion(parts, reader.finish or "stop", reader.usage())
+        yield Completion(
+            parts, reader.finish or "stop", reader.usage(), reasoning_left_out=history.reasoning_left_out[:]
+        )
 
     def _unfinished(self, stray: bytes) -> ModelError:
         if not stray.startswith((b"{", b"[", b"<")):

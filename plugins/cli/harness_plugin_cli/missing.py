@@ -5,6 +5,7 @@ from harness_core import Plugins
 FOLDERS = {
     "acp": "contrib/acp",
     "approvals": "plugins/approvals",
+    "diff": "plugins/rewind",
     "mcp": "plugins/mcp",
     "memory": "plugins/memory",
     "new-plugin": "plugins/template",

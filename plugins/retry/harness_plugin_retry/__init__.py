@@ -11,7 +11,7 @@ from pydantic import Field
 
 from harness_core import (
     Completion,
-    Event,
+    Entry,
     Flag,
     Middleware,
     Model,
@@ -44,7 +44,7 @@ class Settings(PluginSettings):
 
 
 @dataclass
-class Retrying(Event):
+class Retrying(Entry):
     """A request has failed, and will be sent again after `delay` seconds."""
 
     kind = "retry.waiting"
@@ -60,7 +60,7 @@ class Retrying(Event):
 
 
 @dataclass
-class FellBack(Event):
+class FellBack(Entry):
     """A model has been given up on, and the next is tried."""
 
     kind = "retry.fallback"
@@ -104,7 +104,7 @@ class Retry(Middleware):
                 self._resting_until[model] = monotonic() + max(error.retry_after or 0, REST_SECONDS)
                 if not chain:
                     raise
-                run.emit(FellBack(model.name, chain[0].name, str(error)))
+                run.append(FellBack(model.name, chain[0].name, str(error)))
 
     async def _persist(self, run: Run, request: ModelRequest, send: Send, attempts: int) -> Completion:
         failures: list[str] = []
@@ -121,7 +121,7 @@ class Retry(Middleware):
                     continue
                 failures.append(error.kind)
                 delay = self._delay(request.model, error, failures, attempts)
-                run.emit(Retrying(request.model.name, len(failures), delay, error.kind, str(error)))
+                run.append(Retrying(request.model.name, len(failures), delay, error.kind, str(error)))
             else:
                 self._reached.add(request.model)
                 return completion

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable, Callable, Collection
+from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -13,11 +14,13 @@ from harness_core import (
     Middleware,
     Order,
     Pause,
+    Plugins,
     Run,
     SlashCommand,
     SlashContext,
     SlashReply,
     Stopped,
+    Store,
     ToolResult,
     Verdict,
     hookimpl,
@@ -30,6 +33,8 @@ if TYPE_CHECKING:
     from harness_plugin_rewind.recorder import Recorder
 
 __all__ = ["Plugin", "Recording", "Rewinding", "Rewound", "Settings", "Unrecorded"]
+
+ABOUT_DIFF = "Show what a session has changed, as one diff."
 
 
 class Plugin(Middleware, ApprovalPolicy):
@@ -67,8 +72,21 @@ class Plugin(Middleware, ApprovalPolicy):
         about = "Take the conversation and the files back to before a turn."
         return [
             Command("rewind", about, _command, _arguments),
+            Command("diff", ABOUT_DIFF, _diff_command, lambda parser: parser.add_argument("session", metavar="ID")),
+            SlashCommand("diff", ABOUT_DIFF, _diff_slash),
             SlashCommand("rewind", f"{about} Also: list, undo.", self._slash),
         ]
+
+    @hookimpl(optionalhook=True)
+    def harness_file_changes(self, plugins: Plugins) -> list[Callable[[Store, str], Awaitable[object]]]:
+        """For the viewer."""
+
+        async def read(store: Store, session: str) -> object:
+            from harness_plugin_rewind.diffs import session_changes
+
+            return asdict(await session_changes(plugins, store, session))
+
+        return [read]
 
     async def judge(self, run: Run, call: Call) -> Verdict | None:
         return await self.recorder.judge(call) if run is call.run and names_what_it_writes(call.action) else None
@@ -103,6 +121,18 @@ async def _command(args: Namespace) -> int:
     from harness_plugin_rewind.commands import command
 
     return await command(args)
+
+
+async def _diff_command(args: Namespace) -> int:
+    from harness_plugin_rewind.commands import diff_command
+
+    return await diff_command(args)
+
+
+async def _diff_slash(context: SlashContext) -> SlashReply:
+    from harness_plugin_rewind.commands import diff_slash
+
+    return await diff_slash(context)
 
 
 def _arguments(parser: ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""`harness rewind` and `/rewind`."""
+"""`harness rewind` and `harness diff`, and their slash commands."""
 
 import asyncio
 import math
@@ -6,10 +6,22 @@ import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
+from contextlib import aclosing, suppress
 from pathlib import Path
 
-from harness_core import Harness, SlashContext, SlashReply, UsageError, in_thread, printable, shorten
+from harness_core import (
+    Harness,
+    SlashContext,
+    SlashReply,
+    UnknownSession,
+    UsageError,
+    in_thread,
+    open_store,
+    printable,
+    shorten,
+)
 from harness_plugin_rewind.database import ROOT_FOLDER, bytes_on_disk
+from harness_plugin_rewind.diffs import SessionChanges, as_patch, session_changes
 from harness_plugin_rewind.entries import unfinished
 from harness_plugin_rewind.plan import Choices
 from harness_plugin_rewind.pruning import prune, store_folders
@@ -43,6 +55,22 @@ async def command(args: Namespace) -> int:
         text = await (_list(harness, args.session) if args.list else _rewind(harness, args))
         print(printable(text))
     return 0
+
+
+async def diff_command(args: Namespace) -> int:
+    """`harness diff`. Into a pipe it writes the text as it is, so that it can be applied as a patch."""
+    async with aclosing(await open_store(args.plugins)) as store:
+        patch = as_patch(await session_changes(args.plugins, store, args.session, by_call=False))
+    sys.stdout.write(printable(patch) if sys.stdout.isatty() else patch)
+    return 0
+
+
+async def diff_slash(context: SlashContext) -> SlashReply:
+    """`/diff`."""
+    harness, changes = context.harness, SessionChanges()
+    with suppress(UnknownSession):  # It has had no prompt yet.
+        changes = await session_changes(harness.plugins, harness.store, context.session, by_call=False)
+    return SlashReply(as_patch(changes).rstrip("\n"))
 
 
 async def _rewind(harness: Harness, args: Namespace) -> str:

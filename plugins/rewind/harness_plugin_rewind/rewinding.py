@@ -1,12 +1,12 @@
 """Takes a session back: it stops the jobs, logs the way back, restores the files, and branches the conversation."""
 
 import asyncio
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from threading import Event
 
-from harness_core import Briefed, CallStarted, Entry, Harness, Run, UsageError
-from harness_plugin_rewind.entries import Recording, Rewound, Unrecorded, names_what_it_writes
+from harness_core import Harness, Run, UsageError
+from harness_plugin_rewind.caveats import gone, unrecorded
+from harness_plugin_rewind.entries import Rewound
 from harness_plugin_rewind.plan import Choices, Plan, make_plan, name_changed_ignored_folders
 from harness_plugin_rewind.recorder import Recorder
 from harness_plugin_rewind.restore import Restorer
@@ -45,49 +45,21 @@ async def rewind(harness: Harness, recorder: Recorder, session: str, request: Re
         jobs = 0 if request.dry_run else await stop_jobs(harness.config.home, session)
         workspace = Workspace(run.workspace, recorder.settings)
         plan, caveats = await recorder.use(run, lambda snapshots: _plan(snapshots, workspace, route, request.choices))
-        outcome = Outcome(route, plan, jobs, _unrecorded(run, route.dropped) + caveats)
+        outcome = Outcome(route, plan, jobs, unrecorded(run.log, route.dropped) + caveats)
         if not request.dry_run:
             await _restore(run, recorder, workspace, outcome)
             await _go_back(run, route)
         return outcome
 
 
-def _unrecorded(run: Run, dropped: Sequence[Entry]) -> list[str]:
-    caveats = [f"Some changes were not recorded: {entry.reason}" for entry in dropped if isinstance(entry, Unrecorded)]
-    calls = [e for e in dropped if isinstance(e, CallStarted) and e.action.effect in ("write", "execute")]
-    if any(isinstance(entry, Recording) for entry in dropped):
-        own = {tool.name for briefed in run.entries(Briefed) for tool in briefed.tools if not tool.owner}
-        calls = [call for call in calls if call.tool in own and not names_what_it_writes(call.action)]
-    if unwatched := sorted({call.tool for call in calls}):
-        caveats.append(f"What these tools changed was not recorded: {', '.join(unwatched)}.")
-    # By kind, because the shell plugin may be off, and its entries unknown.
-    if any(getattr(entry, "stored_kind", entry.kind) == "shell.job" for entry in dropped):
-        caveats.append("What a background job changed between calls looks like your own edit, and is kept.")
-    return list(dict.fromkeys(caveats))
-
-
 def _plan(snapshots: Snapshots, workspace: Workspace, route: Route, choices: Choices) -> tuple[Plan, list[str]]:
-    caveats = snapshots.close_killed(route.keys)
-    expected = set(route.keys) - _keys_with_faults(route.dropped)
-    if not all(map(snapshots.knows, expected)) or any(map(snapshots.has_forgotten, route.keys)):
-        caveats.append("Some of the snapshots are gone: they were pruned, or taken on another machine.")
+    caveats = snapshots.close_killed(route.keys) + gone(snapshots, route.keys, route.dropped)
     changes = snapshots.changes(route.keys)
     plan = make_plan(workspace, changes, choices)
     if since := snapshots.first_command(route.keys):
         recorded = {change.path for change in changes}
         name_changed_ignored_folders(plan, snapshots.scanner.listing, snapshots.ignored_paths(), recorded, since)
     return plan, caveats
-
-
-def _keys_with_faults(dropped: Sequence[Entry]) -> set[str]:
-    """Under these, nothing may ever have been stored."""
-    keys, key = set(), ""
-    for entry in dropped:
-        if isinstance(entry, Recording):
-            key = entry.key
-        elif isinstance(entry, Unrecorded):
-            keys.add(key)
-    return keys
 
 
 async def _restore(run: Run, recorder: Recorder, workspace: Workspace, outcome: Outcome) -> None:

@@ -237,9 +237,16 @@ class Snapshots:
 
     def changes(self, keys: Collection[str]) -> list[Change]:
         """Oldest first."""
-        query = "SELECT id, path, before, after, note FROM changes WHERE key = ?"
+        return [change for *_, change in self.changes_by_call(keys)]
+
+    def changes_by_call(self, keys: Collection[str]) -> list[tuple[str, str, str, Change]]:
+        """Oldest first, each after its key, session and call. A store of format 1 did not record the last two."""
+        query = "SELECT id, key, session, call, path, before, after, note FROM changes WHERE key = ?"
         rows = sorted(row for key in set(keys) for row in self._db.execute(query, (key,)))
-        return [Change(os.fsdecode(path), before, after, Note(note)) for _, path, before, after, note in rows]
+        return [
+            (key, session or "", call or "", Change(os.fsdecode(path), before, after, Note(note)))
+            for _, key, session, call, path, before, after, note in rows
+        ]
 
     def first_command(self, keys: Collection[str]) -> float | None:
         """When the first call began, under any of these keys, that may have changed anything."""

@@ -7,9 +7,9 @@ import webbrowser
 from argparse import Namespace
 from contextlib import aclosing
 from hashlib import sha256
-from pathlib import Path
 
 from harness_core import Config, HarnessError, UsageError, open_store, printable, write_private
+from harness_core.frontend import latest_session
 from harness_plugin_viewer.page import render
 
 
@@ -28,15 +28,18 @@ def someone_can_see_a_browser() -> bool:
 
 
 async def view(args: Namespace) -> int:
+    """Write the page, and open it if someone is there."""
     config = Config(args.workspace or ".", args.settings)
-    wanted: Path = args.output.expanduser() if args.output else config.home / "views" / file_name(args.session)
-    if wanted.exists() and not wanted.is_file():  # Writing replaces it, which a device must be spared.
-        raise UsageError(f"{wanted} is not a regular file. Name one, as in: --output session.html")
     location = config.core.store or config.home / "sessions.db"
-    if wanted.exists() and os.path.exists(location) and wanted.samefile(location):
-        raise UsageError(f"{wanted} is the session store. Name another file.")
+    if wanted := args.output and args.output.expanduser():
+        if wanted.exists() and not wanted.is_file():  # Writing replaces it, which a device must be spared.
+            raise UsageError(f"{wanted} is not a regular file. Name one, as in: --output session.html")
+        if wanted.exists() and os.path.exists(location) and wanted.samefile(location):
+            raise UsageError(f"{wanted} is the session store. Name another file.")
     async with aclosing(await open_store(args.plugins, location)) as store:
-        page = await render(store, args.session)
+        session = args.session or await latest_session(store, config.workspace)
+        page = await render(store, session, args.plugins)
+    wanted = wanted or config.home / "views" / file_name(session)
     path = wanted.resolve()
     try:
         write_private(path, page.encode())

@@ -12,6 +12,8 @@ class Contents:
         self.texts: dict[str, int] = {"": 0}
         self.images: dict[str, str] = {}
         """Media types, by blob."""
+        self.room_for_results = 30 * 2**20
+        """Bytes that are left for the whole text of results that were cut."""
 
     def text(self, text: str) -> int:
         """Its number in the page; 0 if it is empty. What could hide or reorder text is spelled out."""
@@ -19,6 +21,10 @@ class Contents:
 
     def json(self, value: object) -> int:
         return self.text(json.dumps(value, ensure_ascii=False))
+
+    def changes(self, changes: Iterable[dict[str, str]]) -> list[dict[str, int]]:
+        """Files' changes, with each of their fields as a text's number."""
+        return [{name: self.text(value) for name, value in change.items()} for change in changes]
 
     def parts(self, parts: Iterable[Part]) -> list[list[Any]]:
         return [self._part(part) for part in parts]

@@ -22,6 +22,7 @@ from harness_core import (
     Configured,
     Entry,
     Log,
+    Message,
     Notice,
     Prompt,
     Reply,
@@ -46,7 +47,10 @@ def _as_text(value: object) -> str:
 
 
 class Timeline:
-    def __init__(self, log: Log, contents: Contents) -> None:
+    """`changes` has the files that each call changed, and `whole` the text's number for each blob of a cut result."""
+
+    def __init__(self, log: Log, contents: Contents, changes: dict[str, Any], whole: dict[str, int]) -> None:
+        self._changes, self._whole = changes, whole
         self._log, self._contents, self._text = log, contents, contents.text
         self._views = Views(log, contents)
         self._current = {entry.id for entry in log.branch.entries}
@@ -57,8 +61,9 @@ class Timeline:
         self._briefings: dict[int, Row] = {}
         self._turn_after = {0: 0}
         self._steps = 0
-        self._request = Usage()
-        """Of the last attempt at the coming step."""
+        self._attempt: UsageReported | None = None
+        """The last one at the coming step."""
+        self._last_step: Row = {}
         self._spent = Usage()
         """Since the last step: side calls, failed attempts and descendants too."""
         for entry in log.all:
@@ -66,6 +71,8 @@ class Timeline:
             self._turn_after[entry.id] = self._turn_after[entry.parent] + starts_turn
             self._add(entry)
             self._views.add(entry)
+        if self._spent.cost and self._last_step:  # No later step will show what has been spent since.
+            self._last_step["spent"] = (self._last_step["spent"] or 0) + self._spent.cost
 
     def data(self) -> dict[str, Any]:
         return {
@@ -95,7 +102,8 @@ class Timeline:
             case UsageReported():
                 self._spent += entry.usage
                 if entry.purpose == "step" and not entry.spender:
-                    self._request = entry.usage
+                    self._fail_attempt()
+                    self._attempt = entry
                 elif not entry.spender:
                     self._note(entry, "side", entry.purpose, entry.model, usage=_filled(asdict(entry.usage)))
             case Reply():
@@ -110,7 +118,11 @@ class Timeline:
                 row["status"] = "waiting"
             case ApprovalAnswered(request=request, decision=decision):
                 row = self._calls[request.id]
-                answer = {"approved": decision.approved, "scope": decision.scope, "text": text(decision.text)}
+                answer: Row = {"approved": decision.approved, "scope": decision.scope, "text": text(decision.text)}
+                answer |= {
+                    "by": text(decision.by),
+                    "arguments": decision.arguments and self._contents.json(decision.arguments),
+                }
                 row["approvals"][-1]["answer"], row["status"] = answer, "open"
             case CallStarted():
                 self._describe(entry.call, entry.action)["status"] = "started"
@@ -125,13 +137,17 @@ class Timeline:
                 self._note(entry, "again", entry.source, entry.feedback)
             case Compacted():
                 self._note(entry, "compacted", entry.source, entry.summary())
+                written = [part for item in entry.messages if isinstance(item, Message) for part in item.parts]
+                self._rows[-1]["parts"] = self._contents.parts(written)
             case Branched():
                 turn = self._turn_after[entry.id]
                 self._note(entry, "branched", "", f"Went back to {f'turn {turn}' if turn else 'the start'}.")
             case Stopped():
+                self._fail_attempt()
                 self._note(entry, "stopped", entry.reason, entry.detail)
             case Briefed():
                 self._brief(entry)
+                self._row(entry, "briefed")
             case Configured():
                 self._other(entry, f"{entry.model or 'A model given in code'}, with {len(entry.plugins)} plugins")
             case UnknownEntry():
@@ -143,9 +159,15 @@ class Timeline:
         data = {key: value for key, value in entry.to_dict().items() if key in type(entry).__match_args__}
         self._note(entry, "other", entry.kind, summary or "", data=self._contents.json(data))
 
+    def _fail_attempt(self) -> None:
+        """A request that was billed, and led to no reply."""
+        if attempt := self._attempt:
+            self._row(attempt, "attempt", model=self._text(attempt.model), usage=_filled(asdict(attempt.usage)))
+        self._attempt = None
+
     def _step(self, reply: Reply) -> None:
         self._steps += 1
-        self._row(
+        self._last_step = self._row(
             reply,
             "step",
             step=self._steps,
@@ -153,12 +175,13 @@ class Timeline:
             model=self._text(reply.model),
             vendor=self._text(reply.vendor),
             finish=self._text("" if reply.finish == "stop" else reply.finish),
-            usage=_filled(asdict(self._request)),
+            usage=_filled(asdict(self._attempt.usage if self._attempt else Usage())),
+            leftOut=reply.reasoning_left_out,
             spent=self._spent.cost,
             # The reply is not in the view yet, so this is what it answered.
             saw=[self._views.briefing, self._views.node],
         )
-        self._request, self._spent = Usage(), Usage()
+        self._attempt, self._spent = None, Usage()
         for part in reply.parts:
             if part.type == "call":
                 self._call(reply, part.id, part.name, json.loads(part.arguments))
@@ -166,6 +189,7 @@ class Timeline:
     def _call(self, entry: Entry, call: str, tool: str, arguments: dict[str, Any]) -> Row:
         shown = [[self._text(name), self._text(_as_text(value))] for name, value in arguments.items()]
         row = self._row(entry, "call", tool=self._text(tool), arguments=shown, status="open")
+        row["changes"] = self._contents.changes(self._changes.get(call, ()))
         self._calls[call] = row
         return row
 
@@ -178,7 +202,9 @@ class Timeline:
     def _finish(self, result: CallFinished) -> None:
         row, diff = self._calls[result.call], result.details.get("diff")
         row |= {"status": result.status, "parts": self._contents.parts(result.content), "cut": bool(result.blob)}
-        row["diff"] = self._text(diff) if isinstance(diff, str) else 0
+        row["whole"] = self._whole.get(result.blob)
+        if isinstance(diff, str) and not row["changes"]:  # Rewind has not recorded it.
+            row["changes"] = [{"path": row["paths"][0] if row.get("paths") else 0, "diff": self._text(diff)}]
         row["seconds"] = round(result.time - self._started.pop(result.call, result.time), 3)
 
     def _brief(self, entry: Briefed) -> None:

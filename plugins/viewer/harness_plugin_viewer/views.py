@@ -6,7 +6,7 @@ goes back to an old node, and only a compaction starts a new chain.
 
 from typing import Any
 
-from harness_core import Branch, Branched, Briefed, Compacted, Entry, Log, Message, estimate_tokens
+from harness_core import Branch, Branched, Briefed, Compacted, Entry, Log, Message, Reasoning, View, estimate_tokens
 from harness_plugin_viewer.contents import Contents
 
 EMPTY = -1
@@ -45,13 +45,14 @@ class Views:
         return briefings[-1].id if briefings else 0
 
     def _store(self, message: Message, rewriter: str) -> int:
-        size = "".join([getattr(part, "text", "") or getattr(part, "arguments", "") for part in message.parts])
+        thought = "".join(part.text for part in message.parts if isinstance(part, Reasoning))
         stored = {
             "role": message.role,
             "source": self._contents.text(message.source),
             "parts": self._contents.parts(message.parts),
-            "tokens": estimate_tokens(size),
+            "tokens": View([message]).tokens(estimate_tokens),
         }
         extra = {"failed": message.is_error, "rewriter": self._contents.text(rewriter)}
+        extra |= {"entry": message.entry, "reasoningTokens": estimate_tokens(thought)} if thought else {}
         self.messages.append(stored | {key: value for key, value in extra.items() if value})
         return len(self.messages) - 1

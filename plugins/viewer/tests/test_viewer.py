@@ -1,16 +1,15 @@
 import io
 import os
 import pty
-import shutil
 import stat
 import subprocess
 import sys
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import pytest
 from PIL import Image as Picture
-from viewer_sessions import chromium, realistic
+from viewer_pages import OPEN_ALL, SEEN, choose, in_chromium, opened, show
+from viewer_sessions import realistic
 
 from harness_core import (
     Action,
@@ -26,47 +25,8 @@ from harness_core import (
 from harness_core.testing import ScriptedModel, call
 from harness_plugin_viewer.page import render
 
-in_chromium = pytest.mark.skipif(
-    not shutil.which("chromium"), reason="Chromium is missing: run ./dev bash .ci/setup/browser.sh"
-)
 IMAGE = '<img src="data:," onerror="window.ran = 1">'
 MARKUP = f"</script><script>window.ran = 1</script><!--<script>{IMAGE}$data"
-OPEN_ALL = """async () => {
-  const more = document.querySelector("#details .pieces > button");
-  while (more && !more.hidden) more.click();
-  const closed = [...document.querySelectorAll("#details details:not([open])")];
-  await Promise.all(closed.map((one) => new Promise((done) => { one.ontoggle = done; one.open = true; })));
-}"""
-SEEN = """() => ["section", "tool", "message"].map((kind) => [...document.querySelectorAll(`details.${kind}`)].map(
-  (one) => [".owner", ".label", ".body"].map((name) => one.querySelector(name).textContent)
-))"""
-
-
-@asynccontextmanager
-async def opened(html, folder):
-    """The page in Chromium. It must raise no error, break no rule of its policy, and load nothing."""
-    (file := folder / "page.html").write_text(html)
-    faults, requests = [], []
-    async with chromium() as browser:
-        page = await browser.new_page(viewport={"width": 1200, "height": 2000})
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("request", lambda request: requests.append(request.url))
-        await page.goto(file.as_uri())
-        page.faults = faults
-        yield page
-    assert not faults
-    assert [url for url in requests if not url.startswith("data:")] == [file.as_uri()]
-
-
-async def choose(page, text):
-    await page.locator(".row", has_text=text).first.click()
-    return await page.inner_text("#details")
-
-
-async def show(page, name):
-    await page.get_by_role("button", name=name, exact=True).click()
-    return await page.locator(".row").all_inner_texts()
 
 
 @in_chromium
@@ -81,7 +41,7 @@ async def test_a_session_shows_its_turns_calls_chart_diffs_approvals_and_childre
         await page.mouse.click(area["x"] + area["width"] * 4.5 / 15, area["y"] + 20)
         assert (await page.inner_text("h2")).startswith("Step 5")
 
-        assert len(await show(page, "Changes")) == 1
+        assert len(await show(page, "Changes")) == 2
         await choose(page, "edit_file")
         assert await page.locator(".removed").all_text_contents() == ["-    return [cents // people] * people\n"]
         assert len(await show(page, "Approvals")) == 3

@@ -1,6 +1,29 @@
-// Context size, cache hits and cost by step. However many steps there are, it draws at most COLUMNS of them.
+// Context size, cache hits and cost by step. A column is never too thin to see and to hit, so it may stand for several.
 
-const COLUMNS = 600;
+const NARROWEST_COLUMN = 3;
+const SCALE_WIDTH = 96;
+const SMALLEST_CACHED_PROMPT = 1024;
+const CACHE_SECONDS = 300;
+
+/** Gives `missed` to each step that did not get most of the request before it from a cache that was in use. */
+function findCacheMisses({ steps, rows }) {
+  if (!steps.some((step) => step.usage?.cache_read_tokens)) return;
+  steps.slice(1).forEach((step, index) => {
+    const last = steps[index];
+    const expected = Math.min(last.usage?.input_tokens ?? 0, step.usage?.input_tokens ?? 0);
+    if (expected < SMALLEST_CACHED_PROMPT || (step.usage.cache_read_tokens ?? 0) >= expected / 2) return;
+    const between = new Set(rows.slice(last.index, step.index).map((row) => row.kind));
+    const pause = (step.at ?? 0) - (last.at ?? 0);
+    const causes = [
+      step.model !== last.model && "the model changed",
+      step.saw[0] !== last.saw[0] && "the instructions or the tools changed",
+      between.has("compacted") && "the conversation was compacted",
+      between.has("branched") && "the session went back",
+      pause > CACHE_SECONDS && `${duration(pause)} had passed`,
+    ];
+    step.missed = causes.filter(Boolean).join(", and ") || "the log shows no cause, so it may be the vendor's";
+  });
+}
 
 function svg(tag, attributes, ...children) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -13,7 +36,7 @@ function drawChart(figure, session, choose) {
   const { steps } = session;
   figure.hidden = !steps.length;
   if (!steps.length) return () => {};
-  const columns = Math.min(steps.length, COLUMNS);
+  const columns = Math.max(1, Math.min(steps.length, Math.floor((figure.clientWidth - SCALE_WIDTH) / NARROWEST_COLUMN)));
   const context = (step) => step.usage?.input_tokens ?? 0;
   const cached = (step) => step.usage?.cache_read_tokens ?? 0;
   const cost = (step) => step.spent ?? 0;
@@ -31,13 +54,13 @@ function drawChart(figure, session, choose) {
   function plot(name, measure, format, series) {
     const shown = peaks(measure);
     const top = Math.max(...shown.map(measure)) || 1;
-    const width = columns > 150 ? 1 : 0.84;
+    const width = columns < steps.length || columns > 150 ? 1 : 0.84;
     const bar = (x, height) => `M${x + (1 - width) / 2} 100v${-height.toFixed(2)}h${width}V100z`;
     const paths = Object.entries(series).map(([tone, value]) =>
       svg("path", { class: tone, d: shown.map((step, x) => bar(x, (100 * value(step)) / top)).join("") }),
     );
     const picture = svg("svg", { viewBox: `0 0 ${columns} 100`, preserveAspectRatio: "none", "aria-hidden": true }, paths);
-    return el(`div.plot.${name}`, el("span.scale", format(top)), picture);
+    return Object.assign(el(`div.plot.${name}`, el("span.scale", format(top)), picture), { shown });
   }
 
   function at(stepsBefore, element) {
@@ -47,9 +70,10 @@ function drawChart(figure, session, choose) {
 
   const marks = new Map();
   for (const row of session.rows) {
-    if (row.kind !== "compacted" && row.kind !== "branched") continue;
-    const place = `${row.kind} ${Math.floor((row.stepsBefore * columns) / steps.length)}`;
-    marks.set(place, at(row.stepsBefore, el(`i.mark.${row.kind}`)));
+    const kind = row.missed ? "missed" : row.kind;
+    if (!["compacted", "branched", "missed"].includes(kind)) continue;
+    const place = `${kind} ${Math.floor((row.stepsBefore * columns) / steps.length)}`;
+    marks.set(place, Object.assign(at(row.stepsBefore + (row.missed ? 0.5 : 0), el(`i.mark.${kind}`)), { step: row }));
   }
   const has = (kind) => session.rows.some((row) => row.kind === kind);
   const priced = steps.some(cost);
@@ -69,19 +93,23 @@ function drawChart(figure, session, choose) {
     priced ? key("cost", "Cost") : el("span.key", "No cost is recorded"),
     has("compacted") && key("compacted", "Compaction"),
     has("branched") && key("branched", "Rewind"),
+    steps.some((step) => step.missed) && key("missed", "Cache missed"),
   ];
   const axis = el("div.axis", el("span", "step 1"), steps.length > 1 && el("span", count(steps.length)));
   fill(figure, el("figcaption", legend, readout), area, axis);
 
   function mark(step) {
+    if (!step) return;
     at(step.step - 1, cursor);
     const figures = [plural(context(step), "token"), `${cacheHits(step.usage ?? {})} cached`, priced && dollars(cost(step))];
-    readout.textContent = `Step ${count(step.step)}: ${figures.filter(Boolean).join(", ")}`;
+    readout.textContent = `Step ${count(step.step)}: ${figures.filter(Boolean).join(", ")}${step.missed ? `. Cache missed: ${step.missed}` : ""}`;
   }
 
   function under(event) {
     const { left, width } = area.getBoundingClientRect();
-    return steps[Math.max(0, Math.min(steps.length - 1, Math.floor(((event.clientX - left) / width) * steps.length)))];
+    const column = Math.max(0, Math.min(columns - 1, Math.floor(((event.clientX - left) / width) * columns)));
+    // The step that is drawn there, which of several is the highest.
+    return event.target.step ?? (event.target.closest(".plot") ?? area.querySelector(".plot")).shown[column];
   }
 
   let chosen = steps[0];

@@ -9,8 +9,10 @@ function messagesAt(session, step) {
     const message = session.messages[session.nodes[node][1]];
     // A vendor is never sent another vendor's reasoning or blocks.
     const foreign = message.role === "assistant" && message.source !== (step.vendor ?? 0);
-    const parts = foreign ? message.parts.filter(([type]) => type === "text" || type === "call") : message.parts;
-    messages.push({ ...message, parts });
+    // Many are not sent their own reasoning either. The adapter has logged where.
+    const unsent = foreign || step.leftOut?.some(([first, last]) => first <= message.entry && message.entry <= last);
+    const parts = message.parts.filter(([type]) => !(type === "reasoning" && unsent) && !(type === "vendor" && foreign));
+    messages.push({ ...message, parts, tokens: message.tokens - (unsent ? (message.reasoningTokens ?? 0) : 0) });
   }
   return messages.reverse();
 }

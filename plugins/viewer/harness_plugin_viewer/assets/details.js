@@ -15,7 +15,7 @@ const REQUESTS = { ask: "Approval", confirm: "Confirmation", question: "Question
 const sessionById = new Map(sessions.map((session) => [session.id, session]));
 const stateBadge = (state) => badge(state.replaceAll("_", " "), { done: "good", error: "bad" }[state] ?? "warn");
 const statusBadge = (row) => STATUS[row.status] && badge(...STATUS[row.status]);
-const linkTo = (session, label) => link(label, `#${sessions.indexOf(session)}`);
+const linkTo = (session, label, row) => link(label, `#${sessions.indexOf(session)}${row ? `/${row.index}` : ""}`);
 
 const tokensIn = (row) => `${short(row.usage?.input_tokens ?? 0)} tokens`;
 
@@ -30,12 +30,6 @@ function answerBadge({ kind, answer }) {
   if (!answer) return badge("not answered", "warn");
   if (!answer.approved) return badge("denied", "bad");
   return badge(kind === "question" ? "answered" : `approved${SCOPES[answer.scope]}`, "good");
-}
-
-function changeCounts(diff) {
-  const tones = diffLines(diff).map(([tone]) => tone);
-  const of = (tone) => count(tones.filter((found) => found === tone).length);
-  return [el("span.plus", `+${of("added")}`), el("span.minus", `−${of("removed")}`)];
 }
 
 function usageFacts(usage = {}) {
@@ -57,11 +51,31 @@ function approvalOf(request) {
     request.choices.length && el("ol", request.choices.map((choice) => el("li", text(choice)))),
     preview && (preview.startsWith("--- ") ? diffOf(preview) : el("pre", preview)),
     request.answer?.text && el("p", el("b", "The user said: "), text(request.answer.text)),
+    request.answer?.by && el("p.muted", `Decided by ${text(request.answer.by)}.`),
+    request.answer?.arguments && [el("p", el("b", "It was approved with these arguments:")), el("pre", text(request.answer.arguments))],
     SCOPES[request.answer?.scope] && request.offer && el("p.muted", `This allows ${text(request.offer)}`),
   );
 }
 
-function callDetails(row) {
+/** What a call is about: its command or address, or else its files, or else its first argument. */
+function subjectOf(row, session) {
+  if (row.subject) return text(row.subject) + (row.changes ? `  →  ${namesOf(row.changes, session)}` : "");
+  if (row.effect === "write" && row.paths) return row.paths.map((path) => shortPath(text(path), session)).join(", ");
+  return row.changes ? namesOf(row.changes, session) : text(row.arguments?.[0][1]);
+}
+
+function wholeResult(row) {
+  if (!row.whole) return el("p.muted", "The whole of it is left out of this page.");
+  const details = el("details.whole", el("summary", "The whole result"), el("pre", text(row.whole)));
+  return Object.assign(details, { open: search.finds(row.whole) && !search.finds(...row.parts.map(([, value]) => value)) });
+}
+
+function briefingDetails(row, session) {
+  const { instructions, tools } = session.briefings[row.entry];
+  return [...instructions, ...tools].map((item) => [el("h4", text(item.name) || text(item.owner)), el("pre", text(item.text))]);
+}
+
+function callDetails(row, session) {
   const named = (pairs) => pairs.map(([name, value]) => [el("h4", name), el("pre", value)]);
   const given = (row.arguments ?? []).map((pair) => pair.map(text));
   const subject = row.subject && !given.some(([, value]) => value === text(row.subject));
@@ -73,18 +87,19 @@ function callDetails(row) {
       ["Folder", text(row.directory)],
       ["Paths", row.paths?.map(text).join(", ")],
     ]),
-    row.diff && [el("h3", "Change"), diffOf(text(row.diff))],
+    row.changes && [el("h3", "Changes"), filesOf(row.changes, session)],
     subject && el("pre", text(row.subject)),
     given.length && [el("h3", "Arguments"), named(given)],
     row.approvals?.map(approvalOf),
     row.parts && [el("h3", "Result", row.cut && el("span.muted", "cut, as the model got it")), partsOf(row.parts)],
+    row.cut && wholeResult(row),
   ];
 }
 
 /** A row that is a label and a text. */
 const note = (label, heading) => ({
   line: (row) => [label(row), oneLine(text(row.text) || text(row.data))],
-  details: (row) => [el("p.muted", heading(row)), row.text && el("pre", text(row.text)), row.data && dataOf(row)],
+  details: (row) => [el("p.muted", heading(row)), row.text && el("pre", text(row.text)), row.data && dataOf(row), partsOf(row.parts)],
 });
 
 function dataOf(row) {
@@ -109,6 +124,7 @@ const KINDS = {
     ],
     details: (row, session) => [
       facts([["Model", text(row.model)], ...usageFacts(row.usage)]),
+      row.missed && el("p.warn", `The cache was missed: ${row.missed}.`),
       partsOf(row.parts, "p"),
       contextOf(session, row),
     ],
@@ -116,9 +132,9 @@ const KINDS = {
   call: {
     line: (row) => [
       text(row.tool),
-      oneLine(text(row.subject || row.arguments?.[0][1])),
+      oneLine(subjectOf(row, row.session)),
       [
-        row.diff && changeCounts(text(row.diff)),
+        row.changes && changeCounts(row.changes),
         row.approvals?.at(-1).answer?.approved && answerBadge(row.approvals.at(-1)),
         statusBadge(row),
         row.seconds >= 0.1 && duration(row.seconds),
@@ -143,6 +159,19 @@ const KINDS = {
       ];
     },
   },
+  net: {
+    line: (row) => ["All changes", namesOf(row.changes, row.session), [plural(row.changes.length, "file"), changeCounts(row.changes)]],
+    details: (row, session) => [
+      el("p.muted", "From before the first change to after the last, with the children's, and without what was rewound."),
+      net.caveats.map((caveat) => el("p.warn", text(caveat))),
+      filesOf(row.changes, session),
+    ],
+  },
+  briefed: { line: () => ["Instructions", "The system text and the tools, from here on"], details: briefingDetails },
+  attempt: {
+    line: (row) => ["Failed request", `It was billed by ${text(row.model)}, and gave no reply that could be used`, tokensIn(row)],
+    details: (row) => facts([["Model", text(row.model)], ...usageFacts(row.usage)]),
+  },
   side: {
     line: (row) => ["Side call", `${text(row.label)}, by ${text(row.text)}`, tokensIn(row)],
     details: (row) => facts([["Purpose", text(row.label)], ["Model", text(row.text)], ...usageFacts(row.usage)]),
@@ -158,10 +187,12 @@ const KINDS = {
   other: note((row) => text(row.label), (row) => `Entry ${row.entry} of the log.`),
 };
 
-function detailsOf(row, session) {
+function detailsOf(row, shownIn) {
+  const { session } = row;
   const [label, , aside] = KINDS[row.kind].line(row);
   const badges = [aside].flat(Infinity).filter((item) => item?.classList?.contains("badge"));
   const when = new Date((session.began + (row.at ?? 0)) * 1000).toLocaleString();
   const heading = el("h2", label, badges, row.rewound && badge("rewound"), el("time", when));
-  return [heading, KINDS[row.kind].details(row, session)];
+  const place = session !== shownIn && el("p", "In the child ", linkTo(session, session.name || session.id, row));
+  return [heading, place, KINDS[row.kind].details(row, session)];
 }

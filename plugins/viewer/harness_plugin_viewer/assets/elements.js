@@ -1,7 +1,7 @@
 "use strict";
 // What the other scripts share. Text from a session only ever becomes a text node: nothing here parses HTML.
 
-const { sessions, texts, images } = JSON.parse(document.getElementById("data").textContent);
+const { sessions, net, texts, images } = JSON.parse(document.getElementById("data").textContent);
 const text = (number) => texts[number ?? 0];
 const byId = (id) => document.getElementById(id);
 

@@ -119,7 +119,7 @@ async def realistic(workspace, store):
     async def approver(request):
         return "Not before the review." if "push" in request.action.command else True
 
-    only = ["files", "shell", "todo", "approvals", "modes"]
+    only = ["files", "shell", "todo", "approvals", "modes", "rewind", "viewer"]
     async with Harness(
         model, workspace=workspace, store=store, only=only, tools=[review], approver=approver
     ) as harness:
@@ -129,7 +129,7 @@ async def realistic(workspace, store):
             await run.compact()  # No strategy is on, but this counts the tools and instructions into the sizes.
             run.replace_view([run.view[0], summary, run.view[-1]], "compaction")
         await harness.run("Yes, fix it.", session="bill")
-        return await render(harness.store, "bill")
+        return await render(harness.store, "bill", harness.plugins)
 
 
 async def picture(path):
