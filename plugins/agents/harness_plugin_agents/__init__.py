@@ -1,5 +1,6 @@
 """Background agents. Each task is a child session, which stops and resumes with its parent."""
 
+import os
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -10,13 +11,13 @@ from harness_core import (
     ApprovalAsked,
     ApprovalPolicy,
     Completion,
-    Config,
     ContextProvider,
     Event,
     LoopEvaluator,
     Middleware,
     ModelRequest,
     Order,
+    Plugins,
     Run,
     SlashCommand,
     SlashContext,
@@ -28,7 +29,7 @@ from harness_core import (
 )
 from harness_plugin_agents.entries import TaskEnded, TaskGiven, TasksAnnounced
 from harness_plugin_agents.read_only import ReadOnlyAgents
-from harness_plugin_agents.roster import Roster
+from harness_plugin_agents.roster import Roster, Specs
 from harness_plugin_agents.settings import Agent, Settings
 
 if TYPE_CHECKING:
@@ -42,10 +43,12 @@ POOL = "agents.pool"
 
 
 class Plugin(Toolset, ContextProvider, Middleware):
+    """Offers the tools, and has each run settle and dismiss its tasks."""
+
     name = "agents"
 
-    def __init__(self, settings: Settings, config: Config) -> None:
-        self._settings, self._roster = settings, Roster(settings, config)
+    def __init__(self, settings: Settings, plugins: Plugins) -> None:
+        self._settings, self._roster = settings, Roster(settings, plugins)
 
     async def __aenter__(self) -> Self:
         self._roster.load()
@@ -58,6 +61,21 @@ class Plugin(Toolset, ContextProvider, Middleware):
     @cached_property
     def trusted_files(self) -> list[str]:
         return self._roster.workspace_files()
+
+    @hookimpl
+    def harness_add_hookspecs(self) -> list[object]:
+        return [Specs]
+
+    @hookimpl(optionalhook=True)
+    def harness_doctor_checks(self) -> list[object]:
+        return [self._findings]
+
+    def _findings(self, run: Run) -> list[dict[str, str]]:
+        names: dict[str, list[str]] = {}
+        for name, member in self._roster.members.items():
+            names.setdefault(os.path.dirname(member.origin) or member.origin, []).append(name)
+        found = [{"name": "Agents", "detail": f"{folder}: {', '.join(each)}"} for folder, each in names.items()]
+        return found + [{"name": "No effect", "detail": text} for text in self._roster.without_effect()]
 
     @hookimpl
     def harness_tools(self) -> list[Toolset]:
@@ -110,7 +128,8 @@ class Plugin(Toolset, ContextProvider, Middleware):
 
     async def run(self, run: Run, call_next: Callable[[], Awaitable[Stopped]]) -> Stopped:
         if self._roster.members and not run.parent:
-            for warning in self._roster.check_tools(run.tools):
+            news = filter(run.harness.config.is_news, self._roster.without_effect())
+            for warning in [*self._roster.check_tools(run.tools), *news]:
                 run.emit(Alert(warning))
         try:
             if run.last(TaskGiven):

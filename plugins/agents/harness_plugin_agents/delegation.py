@@ -4,29 +4,21 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
-from harness_core import Call, Run, Tool, ToolError, suggest, tool
+from harness_core import Call, Run, Tool, ToolError, tool
+from harness_plugin_agents.index import index, look_up
 from harness_plugin_agents.roster import Roster
 from harness_plugin_agents.workers import WorkerPool
-
-INDEX_CHARS = 6000
-
-
-def _index(roster: Roster) -> str:
-    length = min(400, INDEX_CHARS // len(roster.members))
-    lines = []
-    for name, member in roster.members.items():
-        about = " ".join(member.agent.description.split())
-        lines.append(f"\n- {name}: {about[:length]}{'...' * (len(about) > length)}".removesuffix(": "))
-    return "".join(lines)
+from harness_plugin_skills.searching import with_short_names
 
 
 def make_tools(roster: Roster, pool_of: Callable[[Run], WorkerPool]) -> list[Tool]:
+    """`start_agent` and `agent_tasks`."""
+
     async def start_agent(call: Call, agent: str, task: str) -> str:
         name, pool = "-".join(agent[:100].lower().split()), pool_of(call.run)
-        if name not in roster.members:
-            raise ToolError(f"There is no agent {name!r}.{suggest(name, roster.members)}")
-        if not task.strip():
-            raise ToolError("The task is empty.")
+        name = with_short_names(roster.members).get(name, name)
+        if name not in roster.members or not task.strip():
+            raise ToolError(look_up(roster, name))
         return f"Started task {(pool.given_by(call.id) or pool.start(name, task, call.id)).task}."
 
     async def agent_tasks(
@@ -54,7 +46,7 @@ def make_tools(roster: Roster, pool_of: Callable[[Run], WorkerPool]) -> list[Too
 
     description = (
         "Give a task to a background agent, which sees only `task`. Several can work at once. "
-        f"Each report arrives as a notice. Agents:{_index(roster)}"
+        f"Each report arrives as a notice. Agents:{index(roster)}"
     )
     return [
         tool(start_agent, description=description, effect="session", idempotent=True),

@@ -11,22 +11,25 @@ from harness_plugin_agents.settings import Agent
 from harness_plugin_skills.front_matter import BadFile, field_value, front_matter, read_text
 
 OTHER_SPELLINGS = {"disallowedtools": "disallowed_tools", "maxturns": "max_steps"}
+NOT_HONOURED = ("hooks", "mcpServers", "skills", "memory", "isolation", "effort")
 
 
 class BadRoster(Exception):
     """Its message is the cause."""
 
 
-def read_agents(file: Path, budget: Budget) -> tuple[list[Agent], bytes]:
-    """The agents, and the bytes that they were read from."""
+def read_agents(file: Path, budget: Budget) -> tuple[list[Agent], bytes, list[str]]:
+    """The agents, the bytes that they were read from, and the keys of Claude Code's that have no effect."""
     try:
         before = file.stat().st_ctime_ns
         text, content = read_text(file), file.read_bytes()
         if file.stat().st_ctime_ns != before:  # Trust must be for the very bytes that are used.
             raise BadRoster("it changed while it was being read")
         budget.spend(len(text))
-        tables = [_markdown(text, file)] if file.suffix.lower() == ".md" else _yaml(text, file, budget)
-        return [Agent.model_validate(table) for table in tables], content
+        is_markdown = file.suffix.lower() == ".md"
+        tables = [_markdown(text, file)] if is_markdown else _yaml(text, file, budget)
+        ignored = [key for key in NOT_HONOURED if key.lower() in front_matter(text)[0]] if is_markdown else []
+        return [Agent.model_validate(table) for table in tables], content, ignored
     except (BadFile, OverLimit, OSError) as error:
         raise BadRoster(str(error)) from error
     except ValidationError as error:

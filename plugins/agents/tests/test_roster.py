@@ -176,3 +176,27 @@ async def test_the_limit_on_folders_is_named(delegate, write, workspace):
         (workspace / f".claude/agents/{number}").mkdir()
     _, (alert,) = await delegate("first")
     assert "first 200 folders" in alert
+
+
+@pytest.mark.parametrize("model", ["fable", "opus[1m]"])
+async def test_claude_codes_short_names_mean_the_parents_model(delegate, write, model):
+    write(".claude/agents/lead.md", f"---\nmodel: {model}\n---\nLead.")
+    request, alerts = await delegate("lead")
+    assert "Lead." in request.system and alerts == []
+
+
+async def test_a_key_without_effect_is_named_once(delegate, write):
+    write(".claude/agents/lead.md", "---\nhooks:\n  Stop: []\n---\nLead.")
+    assert [len((await delegate("lead"))[1]) for _ in range(2)] == [1, 0]
+
+
+async def test_in_a_large_roster_the_model_can_look_an_agent_up(make_harness, write):
+    for number in range(400):
+        purpose = "mend bicycles" if number == 399 else "build invoices"
+        write(f".claude/agents/helper-{number}.md", f"---\ndescription: Use this when you need to {purpose}.\n---\nGo.")
+    lookups = [call("start_agent", agent=words, task="") for words in ("bicycles", "helper-399")]
+    async with make_harness(lookups, "Done.", only=["agents"]) as harness:
+        await harness.run("Go.")
+    request = harness.agent.model.requests[-1]
+    assert "invoices" in request.tools[0].description and len(request.tools[0].description) < 7000
+    assert ["helper-399: Use this when you need to mend" in told.text for told in request.messages[-2:]] == [True] * 2

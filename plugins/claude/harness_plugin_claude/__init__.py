@@ -65,6 +65,16 @@ class Plugin(Middleware):
         return [self]
 
     @hookimpl(optionalhook=True)
+    def harness_doctor_checks(self) -> Items:
+        setup = self._setup
+        for file in setup.files:
+            rules = sum(rule["origin"] == str(file.path) for rule in setup.rules)
+            state = "" if file.trusted else ", not trusted"
+            yield {"name": "Settings", "detail": f"{file.path}: {rules} permission rules{state}"}
+        yield from ({"name": "Plugin", "detail": f"{bundle.name}: {bundle.root}"} for bundle in setup.bundles)
+        yield from ({"name": "No effect", "detail": text} for text in setup.ignored)
+
+    @hookimpl(optionalhook=True)
     def harness_approval_rules(self) -> Items:
         return self._setup.rules
 

@@ -88,8 +88,9 @@ class Setup:
         return [bundle for bundle in found.values() if bundle]
 
     def folders(self, part: str) -> list[dict[str, Any]]:
-        """Where the bundles have their skills, commands or agents."""
-        return [
+        """Where the bundles have their skills, commands or agents, and the user, if that is not the usual place."""
+        moved: list[dict[str, Any]] = [{"path": user_folder() / part}] if os.environ.get("CLAUDE_CONFIG_DIR") else []
+        return moved + [
             {"path": path, "prefix": f"{bundle.name}:", "variables": bundle.variables}
             for bundle in self.bundles
             for path in bundle.paths(part)

@@ -1,6 +1,7 @@
 """The subcommands that run the agent."""
 
 import asyncio
+import json
 import select
 import shlex
 import signal
@@ -19,11 +20,15 @@ from harness_core import (
     Pending,
     RunFinished,
     SessionBusy,
+    SlashReply,
     UsageError,
+    in_thread,
+    printable,
     stop_signals,
+    suggest,
     without_password,
 )
-from harness_core.frontend import Ask, Asker
+from harness_core.frontend import COMMAND, Ask, Asker, SlashCommands
 from harness_plugin_cli.asking import LineReader, someone_is_there
 from harness_plugin_cli.choosing import harness_for
 from harness_plugin_cli.progress import Progress, note, print_json
@@ -89,15 +94,34 @@ async def _follow(harness: Harness, session: str, events: AsyncGenerator[Event, 
     return EXIT_STATUS.get(stop, A_LIMIT)
 
 
+async def _slash_reply(harness: Harness, session: str, task: str) -> SlashReply | None:
+    """None if the task is no command. It may merely start with a path, as in "/tmp is full"."""
+    if not (typed := COMMAND.fullmatch(task)):
+        return None
+    commands = SlashCommands(harness, [])
+    if typed[1] not in (names := await in_thread(commands.names)):
+        note(f"There is no command /{typed[1]}, so the task is sent as it is.{suggest(typed[1], names)}")
+        return None
+    return await commands.call(session, typed[1], typed[2] or "")
+
+
 async def run(args: Namespace) -> int:
     task = " ".join(word for word in args.task if word != "-")
-    prompt = "\n\n".join(filter(str.strip, [task, piped_input(needed=not task or "-" in args.task)]))
-    if not prompt:
+    piped = piped_input(needed=not task or "-" in args.task)
+    if not (task + piped).strip():
         raise UsageError('Give a task, as in: harness run "Fix the failing test"')
     images = [Image.from_path(path) for path in args.image]
     may_ask = someone_is_there() and not args.json
     async with await harness_for(args.session, _arguments(args), may_ask=may_ask) as harness:
         session = harness.new_session_id() if args.session is None else args.session
+        if reply := await _slash_reply(harness, session, task):
+            if not reply.prompt:
+                print(json.dumps({"text": reply.text}) if args.json else printable(reply.text))
+                return 0
+            if reply.text:
+                note(reply.text)
+            task = reply.prompt
+        prompt = "\n\n".join(filter(str.strip, [task, piped]))
         events = harness.stream([prompt, *images], session=session)
         if not args.json:
             note(f"Session {session}")  # Now, because after a crash this is how to find it.

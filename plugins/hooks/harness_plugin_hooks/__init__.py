@@ -1,6 +1,6 @@
 """Runs the user's commands at fixed points of a session, with the events and the protocol of Claude Code's hooks."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from functools import cached_property
 from typing import Self
 
@@ -15,6 +15,7 @@ from harness_core import (
     Run,
     Stopped,
     hookimpl,
+    shorten,
 )
 from harness_plugin_hooks.calls import CallHooks, HooksEnded, HooksStarted
 from harness_plugin_hooks.runner import Runner
@@ -80,6 +81,12 @@ class Plugin(Middleware):
     @hookimpl
     def harness_add_hookspecs(self) -> list[object]:
         return [Specs]
+
+    @hookimpl(optionalhook=True)
+    def harness_doctor_checks(self) -> Iterator[dict[str, str]]:
+        for event, hooks in self._sources.active.items():
+            yield from ({"name": event, "detail": f"{shorten(each.hook.command)} ({each.origin})"} for each in hooks)
+        yield from ({"name": "No effect", "detail": text} for text in self._sources.ignored)
 
     @hookimpl
     def harness_middleware(self) -> list[Middleware]:

@@ -140,6 +140,13 @@ async def test_what_hooks_change_is_rewound_and_a_path_stays_text(make, workspac
     assert {path.name: path.read_text() for path in workspace.iterdir()} == {"other.txt": "old\n"}
 
 
+async def test_the_model_can_go_on_editing_a_file_that_a_hook_has_formatted(make, workspace):
+    async with make(PostToolUse=[{"matcher": "Edit|Write", "command": 'echo end >> "$FILE_PATH"'}]) as harness:
+        await use(harness, "write_file", path="a.txt", content="one\n")
+        assert outcome(await use(harness, "edit_file", path="a.txt", old="one", new="two")) == "ok"
+    assert (workspace / "a.txt").read_text() == "two\nend\nend\n"
+
+
 async def test_a_prompt_is_refused_or_added_to(make):
     async with make("Done.", UserPromptSubmit="if grep -q password; then exit 2; else echo On main.; fi") as harness:
         assert (await harness.run("My password is x.", session="s")).stop == "blocked"

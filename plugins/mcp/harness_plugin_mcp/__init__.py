@@ -3,15 +3,17 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from harness_core import (
+    Alert,
     Command,
     Config,
     ContextProvider,
     Harness,
+    Plugins,
     Run,
     SlashCommand,
     SlashContext,
@@ -20,6 +22,7 @@ from harness_core import (
     Toolset,
     UsageError,
     hookimpl,
+    hookspec,
     printable,
 )
 from harness_plugin_mcp.settings import ServerConfig, Settings
@@ -33,9 +36,21 @@ WORKSPACE_FILES = (".vscode/mcp.json", ".cursor/mcp.json", ".mcp.json")
 USER_FILE = "mcp.json"
 
 
+class Specs:
+    """The hook that this plugin adds."""
+
+    @hookspec
+    def harness_mcp_servers(self) -> Iterable[dict[str, Any]]:
+        """More servers. Each item has `servers` as in .mcp.json and an `origin`, and may have `variables` for them."""
+        return ()
+
+
 class Plugin(Toolset, ContextProvider):
-    def __init__(self, settings: Settings, config: Config) -> None:
-        self._settings, self._config = settings, config
+    """Owns the servers, which last as long as the harness."""
+
+    def __init__(self, settings: Settings, config: Config, plugins: Plugins) -> None:
+        self._settings, self._config, self._plugins = settings, config, plugins
+        self._without_effect: list[str] = []
         self._hub: Hub | None = None
         self._masked = False
         self._named = [Path(os.path.normpath(config.workspace / os.path.expanduser(name))) for name in settings.files]
@@ -54,7 +69,7 @@ class Plugin(Toolset, ContextProvider):
         needs_trust |= {config.workspace / name: True for name in WORKSPACE_FILES}
         needs_trust |= {path: not by_hand and path.is_relative_to(config.workspace) for path in self._named}
         files = {path: needs for path, needs in needs_trust.items() if os.path.isfile(path)}
-        if files or self._settings.servers:
+        if files or self._settings.servers or self._plugins.collect("harness_mcp_servers"):
             self._hub = self._load(files)
         return self
 
@@ -67,7 +82,14 @@ class Plugin(Toolset, ContextProvider):
         from harness_plugin_mcp.hub import Hub
         from harness_plugin_mcp.sources import load
 
-        return Hub(load(files, self._settings, self._config), self._settings, self._config)
+        offered = [item for _, item in self._plugins.collect("harness_mcp_servers")]
+        servers = load(offered, files, self._settings, self._config)
+        self._without_effect = [
+            f"For the server {each.name!r} in {each.origin}, these have no effect here: {', '.join(each.ignored_keys)}."
+            for each in servers
+            if each.ignored_keys
+        ]
+        return Hub(servers, self._settings, self._config)
 
     def _mask_secrets(self, harness: Harness) -> None:
         if not self._masked:
@@ -79,7 +101,13 @@ class Plugin(Toolset, ContextProvider):
         if not self._hub:
             return ()
         self._mask_secrets(run.harness)
-        return await self._hub.tools(run)
+        while self._without_effect and not run.held:
+            if self._config.is_news(text := self._without_effect.pop(0)):
+                run.emit(Alert(text))
+        tools = await self._hub.tools(run)
+        for server in self._hub.servers.values():
+            server.share_secrets(run.harness)
+        return tools
 
     async def instructions(self, run: Run) -> str | None:
         return self._hub.instructions if self._hub else None
@@ -102,8 +130,8 @@ class Plugin(Toolset, ContextProvider):
 
         # Made again, because flags such as --set were not known when the commands were collected.
         config = Config(args.workspace or ".", args.settings)
-        async with Plugin(config.resolve("mcp", Settings), config) as plugin:
-            for warning in config.warnings:
+        async with Plugin(config.resolve("mcp", Settings), config, Plugins(config, lenient=True)) as plugin:
+            for warning in dict.fromkeys(config.warnings):
                 print(printable(warning), file=sys.stderr)
             return await from_terminal(plugin._hub or plugin._load({}), args)
 
@@ -111,11 +139,16 @@ class Plugin(Toolset, ContextProvider):
         from harness_plugin_mcp.commands import findings
 
         self._mask_secrets(run.harness)
-        return await findings(self._hub) if self._hub else []
+        ignored = [{"name": "No effect", "detail": text} for text in self._without_effect]
+        return [*await findings(self._hub), *ignored] if self._hub else []
 
     @hookimpl(optionalhook=True)
     def harness_doctor_checks(self) -> list[object]:
         return [self._servers]
+
+    @hookimpl
+    def harness_add_hookspecs(self) -> list[object]:
+        return [Specs]
 
     @hookimpl
     def harness_tools(self) -> list[Toolset]:

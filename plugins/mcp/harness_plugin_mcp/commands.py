@@ -80,7 +80,7 @@ async def _sign(hub: Hub, action: str, name: str | None) -> str:
     if action == "logout":
         from harness_plugin_mcp.oauth import auth_for
 
-        await auth_for(server.config, server.home).delete_tokens()
+        await (await auth_for(server.config, server.home)).delete_tokens()
         return f"Signed out of {name}."
     server.questions.signing_in = True
     server.connect_timeout += SIGN_IN_SECONDS

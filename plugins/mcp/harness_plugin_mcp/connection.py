@@ -21,6 +21,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from harness_core import Redactor, explain, in_thread
 from harness_plugin_mcp.catalogue import Catalogue
+from harness_plugin_mcp.environment import headers_for, network_variables, offers_roots
 from harness_plugin_mcp.failures import Failed, NotDelivered, OutcomeUnknown
 from harness_plugin_mcp.http_client import limited_client
 from harness_plugin_mcp.oauth import auth_for
@@ -43,8 +44,12 @@ class Owner(Protocol):
     name: str
     config: ServerConfig
     home: Path
+    workspace: Path
     redactor: Redactor
     questions: Questions
+
+    def keep_secret(self, secret: str) -> None:
+        """Called with a credential that was made for a connection."""
 
     def wake(self) -> None:
         """Called when the connection has closed."""
@@ -143,6 +148,7 @@ class Connection:
             client_info=types.Implementation(name="harness", version="1.0.0"),
             message_handler=self._on_message,
             elicitation_callback=self._on_elicitation,
+            list_roots_callback=self._on_roots if offers_roots(self._config) else None,
             validate_tool_results=False,  # The call has run by then, and its result is better than none.
             cache=None,
         )
@@ -156,16 +162,18 @@ class Connection:
                 stack.callback(self._stderr_tail)
                 transport = stdio_client(self._process(), errors)
             else:
-                has_own = any(name.lower() == "authorization" for name in config.headers)
-                auth = None if has_own else auth_for(config, server.home, server.questions.sign_in)
+                made = await headers_for(server.name, config)
+                for secret in ServerConfig(headers=made).secrets:
+                    server.keep_secret(secret.get_secret_value())
+                headers = config.headers | made
+                has_own = any(name.lower() == "authorization" for name in headers)
+                auth = None if has_own else await auth_for(config, server.home, server.questions.sign_in)
                 if kind == "sse":
                     limits: dict[str, Any] = {"sse_read_timeout": None, "max_sse_event_size": None}
                     limits["httpx_client_factory"] = partial(limited_client, self._on_too_large)
-                    transport = sse_client(config.url, config.headers, timeout=30, auth=auth, **limits)
+                    transport = sse_client(config.url, headers, timeout=30, auth=auth, **limits)
                 else:
-                    http = await in_thread(
-                        lambda: limited_client(headers=config.headers, auth=auth, timeout=HTTP_TIMEOUT)
-                    )
+                    http = await in_thread(lambda: limited_client(headers=headers, auth=auth, timeout=HTTP_TIMEOUT))
                     http.event_hooks["response"].append(self._on_response)
                     transport = streamable_http_client(
                         config.url,
@@ -182,7 +190,8 @@ class Connection:
         if os.name == "posix":  # On Windows the SDK puts the server in a job that ends with this process.
             watchdog = str(Path(__file__).with_name("watchdog.py"))
             command = [sys.executable, "-I", "-S", watchdog, str(os.getpid()), *command]
-        return StdioServerParameters(command=command[0], args=command[1:], env=config.env, cwd=config.cwd)
+        variables = network_variables() | config.env
+        return StdioServerParameters(command=command[0], args=command[1:], env=variables, cwd=config.cwd)
 
     def close(self) -> None:
         self.closed = True
@@ -199,6 +208,10 @@ class Connection:
     async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification | types.PromptListChangedNotification):
             self._server.list_changed()
+
+    async def _on_roots(self, context: object) -> types.ListRootsResult:
+        workspace = self._server.workspace
+        return types.ListRootsResult.model_validate({"roots": [{"uri": workspace.as_uri(), "name": workspace.name}]})
 
     async def _on_elicitation(self, context: object, params: Any) -> types.ElicitResult:
         return types.ElicitResult.model_validate(await self._server.questions.elicit(_plain(params)))

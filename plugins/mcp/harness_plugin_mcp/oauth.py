@@ -24,15 +24,26 @@ InBrowser = Callable[[Callable[[], Awaitable[None]]], Awaitable[bool]]
 """Runs the sign-in if the user wants it, and says whether they did."""
 
 
-def auth_for(config: ServerConfig, home: Path, if_wanted: InBrowser | None = None) -> UserAuth:
+async def auth_for(config: ServerConfig, home: Path, if_wanted: InBrowser | None = None) -> UserAuth:
+    """The sign-in for a server. Other programs' files name a client without its issuer, which is then looked up."""
+    oauth = config.oauth or OAuth()
+    if oauth.client_id and not oauth.issuer:
+        if oauth.client_secret:  # Or the server could name any place for the secret to go.
+            raise ToolError(
+                "oauth.client_secret needs oauth.issuer: the authorization server that it is registered with"
+            )
+        discovery = await _auth(config.url, OAuth(skip_issuer_check=oauth.skip_issuer_check), home, None).discover()
+        oauth = oauth.model_copy(update={"issuer": discovery.authorization_server.issuer})
+    return _auth(config.url, oauth, home, if_wanted)
+
+
+def _auth(url: str, oauth: OAuth, home: Path, if_wanted: InBrowser | None) -> UserAuth:
     async def sign_in(auth: UserAuth, challenge: Challenge | None) -> None:
         if not (if_wanted and await if_wanted(lambda: authorize_in_browser(auth, challenge))):
             raise AuthorizationRequiredError(reason="no_tokens")
 
-    oauth, client = config.oauth or OAuth(), None
-    if oauth.client_id:
-        if not oauth.issuer:  # Or the server could name any place for the client's secret to go.
-            raise ToolError("oauth.client_id needs oauth.issuer: the authorization server that it is registered with")
+    client = None
+    if oauth.client_id and oauth.issuer:
         client = RegisteredClient(issuer=oauth.issuer, client_id=oauth.client_id, client_secret=oauth.client_secret)
     unattended = oauth.grant == "client_credentials"
     settings = ServerSettings(
@@ -49,6 +60,6 @@ def auth_for(config: ServerConfig, home: Path, if_wanted: InBrowser | None = Non
         store=FileOAuthStore(home / FOLDER, encryption_key=None),
         authorization_handler=sign_in,
         client_metadata_url=oauth.client_metadata_url,
-        server_settings={config.url: settings},
+        server_settings={url: settings},
     )
-    return app.auth(config.url, user_id="local")
+    return app.auth(url, user_id="local")

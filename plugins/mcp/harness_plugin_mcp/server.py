@@ -29,10 +29,12 @@ async def load_sdk() -> Any:
 
 
 class Server:
+    """Shared by all the runs of a harness."""
+
     def __init__(self, listed: Listed, label: str, settings: Settings, config: Config, redactor: Redactor) -> None:
         self.listed, self.name, self.config = listed, listed.name, listed.config
         self.prefix = f"mcp__{label}__"
-        self.home, self.redactor = config.home, redactor
+        self.home, self.workspace, self.redactor = config.home, config.workspace, redactor
         self.timeout = self.config.timeout or settings.timeout
         self.connect_timeout = settings.connect_timeout
         self.questions = Questions(self.name)
@@ -53,6 +55,17 @@ class Server:
         self._starting = self._stale = self._closing = False
         self._woken = asyncio.Event()
         self._pause, self._retry_at = 1.0, 0.0
+        self._new_secrets: list[str] = []
+
+    def keep_secret(self, secret: str) -> None:
+        """Mask a credential that was made for a connection."""
+        self.redactor.add(secret)
+        self._new_secrets.append(secret)
+
+    def share_secrets(self, harness: Harness) -> None:
+        """Have the harness mask those too, before anything that the server has said is logged."""
+        while self._new_secrets:
+            harness.redactor.add(self._new_secrets.pop())
 
     @property
     def connected(self) -> bool:

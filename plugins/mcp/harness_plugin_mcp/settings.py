@@ -16,6 +16,8 @@ KEY_LIKE = r"(?=.*\d)(?=.*[A-Za-z])[\w+=.-]*[A-Za-z0-9]{16}[\w+=.-]*"
 
 
 class Strict(BaseModel):
+    """Refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid", defer_build=True, coerce_numbers_to_str=True)
 
 
@@ -34,6 +36,8 @@ class OAuth(Strict):
 
 
 class ServerConfig(Strict):
+    """How to reach one server, and what of it to offer."""
+
     command: str = ""
     args: list[str] = []
     env: dict[str, str] = {}
@@ -42,7 +46,11 @@ class ServerConfig(Strict):
     url: str = ""
     type: Literal["stdio", "http", "sse"] | None = None
     headers: dict[str, str] = {}
+    headers_command: str = ""
+    """A shell command that prints more headers, as a JSON object."""
     oauth: OAuth | None = None
+    roots: bool | None = None
+    """Whether it is told the workspace's path. By default, a local server is, unless an argument names a folder."""
     disabled: bool = False
     tools: list[str] = ["*"]
     """Like the next three: globs over the server's own names for its tools."""
@@ -74,14 +82,18 @@ class ServerConfig(Strict):
                 yield re.sub(r"(?i)^(bearer|basic|token) +", "", value)
 
     def offers(self, tool: str) -> bool:
+        """Whether the model gets this tool."""
         return matches(tool, self.tools) and not matches(tool, self.exclude)
 
 
 def matches(tool: str, globs: list[str]) -> bool:
+    """Whether one of the globs fits the name."""
     return any(fnmatchcase(tool, glob) for glob in globs)
 
 
 class Settings(PluginSettings):
+    """The `[mcp]` table."""
+
     servers: dict[str, ServerConfig] = Field(
         {}, description="Servers by name. One with no command or url adjusts the server of that name in a JSON file."
     )

@@ -4,23 +4,19 @@ import json
 import os
 import re
 import stat
-from collections.abc import Mapping
-from dataclasses import dataclass
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from harness_core import Config, UsageError, explain
-from harness_plugin_mcp.settings import OAuth, ServerConfig, Settings
+from harness_plugin_mcp.dialects import keys_without_effect, server_from, servers_in, unwrapped
+from harness_plugin_mcp.settings import ServerConfig, Settings
 
 VARIABLE = re.compile(r"\$\{([^{}]+?)(?::-([^{}]*))?\}")
-OTHER_NAMES = {
-    "serverUrl": "url", "httpUrl": "url", "envFile": "env_file", "transport": "type",
-    "includeTools": "tools", "excludeTools": "exclude", "disabledTools": "exclude",
-    "clientId": "client_id", "clientSecret": "client_secret",
-}  # fmt: skip
-TYPES = {"streamable-http": "http", "streamable_http": "http", "streamableHttp": "http", "local": "stdio"}
 EXPANDED = ("command", "args", "env", "env_file", "cwd", "url", "headers", "oauth")
 MAX_FILE_BYTES = 20_000_000
 """Claude Code keeps its servers in a file that also holds its history."""
@@ -29,12 +25,17 @@ MAX_COMMENTED_CHARS = 100_000
 
 @dataclass
 class Listed:
+    """A server as it is configured, and where."""
+
     name: str
     origin: str
     written: ServerConfig
     """With its variables as they were written: fit to show, and the same when a token changes."""
     config: ServerConfig
     fault: str = ""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Those of the plugin that brings it."""
+    ignored_keys: list[str] = field(default_factory=list)
 
 
 def _checked(path: Path) -> Path:
@@ -50,6 +51,8 @@ def _checked(path: Path) -> Path:
 def _parse(path: Path, content: bytes) -> dict[str, Any]:
     try:
         text = content.decode(json.detect_encoding(content))
+        if path.suffix == ".toml":
+            return _with_servers(path, tomllib.loads(text))
         try:
             data = json.loads(text) if text.strip() else {}
         except ValueError as strictly:  # Comments and trailing commas. This parser is too slow to go first.
@@ -64,45 +67,15 @@ def _parse(path: Path, content: bytes) -> dict[str, Any]:
     except RecursionError as error:
         raise UsageError(f"{path} nests too deeply to be a list of servers.") from error
     except ValueError as error:
-        raise UsageError(f"{path} is not valid JSON: {str(error).replace('<string>:', 'line ')}") from error
-    if not isinstance(data, dict) or not isinstance(_servers_in(data), dict):
+        kind = "TOML" if path.suffix == ".toml" else "JSON"
+        raise UsageError(f"{path} is not valid {kind}: {str(error).replace('<string>:', 'line ')}") from error
+    return _with_servers(path, data)
+
+
+def _with_servers(path: Path, data: Any) -> dict[str, Any]:
+    if not isinstance(data, dict) or not isinstance(servers_in(unwrapped(data)), dict):
         raise UsageError(f'{path} must hold an object like {{"mcpServers": {{"name": {{"command": "..."}}}}}}.')
-    return data
-
-
-def _servers_in(data: dict[str, Any]) -> Any:
-    """Under the key that Claude and Cursor use, or VS Code's, or under none."""
-    bare = {name: one for name, one in data.items() if isinstance(one, dict) and one.keys() & {"command", "url"}}
-    return data.get("mcpServers", data.get("servers", bare))
-
-
-def _known(entry: dict[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
-    """The files are shared with other programs, whose own keys are passed over."""
-    renamed = {OTHER_NAMES.get(key, key): value for key, value in entry.items() if value is not None}
-    return {key: value for key, value in renamed.items() if key in fields}
-
-
-def _from_file(entry: Any) -> ServerConfig:
-    if not isinstance(entry, dict):
-        raise ValueError("it must be an object")
-    values = _known(entry, ServerConfig.model_fields)
-    # A file that several programs share may have each one's key for this, and all of them hold.
-    exclusions = [entry[key] for key in entry if OTHER_NAMES.get(key, key) == "exclude" and entry[key]]
-    if all(isinstance(each, list) for each in exclusions):
-        values["exclude"] = [name for each in exclusions for name in each]
-    values.pop("timeout", None)  # Seconds to some programs, and milliseconds to others.
-    if isinstance(kind := values.get("type"), str):
-        values["type"] = TYPES.get(kind, kind)
-    if isinstance(oauth := values.pop("oauth", None), dict):
-        values["oauth"] = _known(oauth, OAuth.model_fields)
-    if isinstance(env := values.get("env"), dict):
-        values["env"] = {k: json.dumps(v) if isinstance(v, bool) else v for k, v in env.items() if v is not None}
-    if entry.get("enabled") is False:
-        values["disabled"] = True
-    server = ServerConfig.model_validate(values)
-    if not (server.command or server.url):
-        raise ValueError("it has neither a command nor a url")
-    return server
+    return unwrapped(data)
 
 
 def _fault(error: Exception) -> str:
@@ -130,6 +103,7 @@ def _resolved(written: ServerConfig, known: Mapping[str, str], workspace: Path) 
     values |= {key: _expand(values[key], known) for key in EXPANDED}
     values["cwd"] = str(workspace / os.path.expanduser(values["cwd"]))
     values["command"] = os.path.expanduser(values["command"])
+    values["args"] = [os.path.expanduser(word) if word[:2] in ("~", "~/") else word for word in values["args"]]
     if values["env_file"]:
         from dotenv import dotenv_values
 
@@ -151,21 +125,31 @@ def _read(path: Path, needs_trust: bool, config: Config) -> dict[str, Any]:
     return {}
 
 
-def load(files: Mapping[Path, bool], settings: Settings, config: Config) -> list[Listed]:
-    """Every server, by name. A later file replaces an earlier one's, and the settings come last."""
+def _listed(servers: dict[str, Any], origin: str, variables: Mapping[str, str]) -> Iterator[tuple[str, Listed]]:
+    for name, entry in servers.items():
+        try:
+            server = server_from(entry)
+            yield name, Listed(name, origin, server, server, "", variables, keys_without_effect(entry))
+        except ValueError as error:
+            yield name, Listed(name, origin, ServerConfig(), ServerConfig(), _fault(error))
+
+
+def load(
+    offered: Iterable[dict[str, Any]], files: Mapping[Path, bool], settings: Settings, config: Config
+) -> list[Listed]:
+    """Every server, by name. A later one replaces an earlier: other plugins', then the files', then the settings'."""
     found: dict[str, Listed] = {}
+    for item in offered:
+        found.update(_listed(item["servers"], item["origin"], item.get("variables", {})))
     known = {"userHome": str(Path.home()), "pathSeparator": os.sep, "/": os.sep}
-    known |= {"workspaceFolder": str(config.workspace), "workspaceFolderBasename": config.workspace.name}
+    known |= dict.fromkeys(["workspaceFolder", "workspaceRoot", "CLAUDE_PROJECT_DIR"], str(config.workspace))
+    known |= {"workspaceFolderBasename": config.workspace.name}
     for path, needs_trust in files.items():
         data = _read(path, needs_trust, config)
         for asked in inputs if isinstance(inputs := data.get("inputs"), list) else ():
             if isinstance(asked, dict) and "default" in asked:
                 known[f"input:{asked.get('id')}"] = str(asked["default"])
-        for name, entry in _servers_in(data).items():
-            try:
-                found[name] = Listed(name, str(path), server := _from_file(entry), server)
-            except ValueError as error:
-                found[name] = Listed(name, str(path), ServerConfig(), ServerConfig(), _fault(error))
+        found.update(_listed(servers_in(data), str(path), {}))
     known |= {f"input:{name}": value.get_secret_value() for name, value in settings.inputs.items()}
     for name, server in settings.servers.items():
         if server.command or server.url:
@@ -176,7 +160,8 @@ def load(files: Mapping[Path, bool], settings: Settings, config: Config) -> list
             listed.written = listed.config = listed.written.model_copy(update=changes)
     for listed in found.values():
         try:
-            listed.config = _resolved(listed.written, known, config.workspace)
+            listed.config = _resolved(listed.written, {**known, **listed.variables}, config.workspace)
+            listed.config.env = {**listed.variables, **listed.config.env}
         except (ValueError, OSError, UsageError) as error:
             listed.fault = listed.fault or _fault(error)
         if listed.fault and not listed.config.disabled:

@@ -1,10 +1,14 @@
+import asyncio
 import json
+from pathlib import Path
 
 import pytest
-from mcp_servers import fake, offered, results, using
+from mcp_servers import fake, offered, real, results, using
 
 from harness_core import Alert, Config
-from harness_core.testing import call
+from harness_core.testing import ScriptedModel, call
+from harness_plugin_mcp import Settings
+from harness_plugin_mcp.sources import load
 
 
 def write(path, text, encoding="utf-8", trust=None):
@@ -91,3 +95,84 @@ async def test_two_programs_keys_for_excluded_tools_add_up(make_harness, harness
     async with make_harness("Done.", only=["mcp"]) as harness:
         await harness.run("Go.")
     assert offered(harness) == ["mcp__s__c"]
+
+
+async def test_a_local_server_gets_the_proxy_the_certificates_and_the_home_folder(make_harness, monkeypatch):
+    variables = {"HTTPS_PROXY": "http://proxy.invalid", "NODE_EXTRA_CA_CERTS": "/ca.pem"}
+    for name, value in (variables | {"ALL_PROXY": "http://me:word@proxy.invalid"}).items():
+        monkeypatch.setenv(name, value)
+    server = fake("environment", "arguments")
+    server["args"] += ["~/notes", "~1.2"]
+    replies = call("mcp__s__environment"), call("mcp__s__arguments"), "Done."
+    async with make_harness(*replies, **using({"s": server})) as harness:
+        await harness.run("Go.", session="s")
+        environment, arguments = [json.loads(result.text) for result in await results(harness, "s")]
+    assert variables.items() <= environment.items() and "ALL_PROXY" not in environment
+    assert arguments == [str(Path.home() / "notes"), "~1.2"]
+
+
+DIALECTS = {
+    "zed.json": {
+        "theme": "a",
+        "context_servers": {"s": {"command": {"path": "run", "args": ["a"], "env": {"K": "v"}}}},
+    },
+    "opencode.json": {"mcp": {"s": {"type": "local", "command": ["run", "a"], "environment": {"K": "{env:VALUE}"}}}},
+    "vscode.json": {"mcp": {"servers": {"s": {"command": "run", "args": ["a"], "env": {"K": "${env:VALUE}"}}}}},
+    "gemini.json": {"mcpServers": {"s": {"command": "run", "args": ["a"], "env": {"K": "$VALUE"}}}},
+    "claude.json": {"s": {"command": "run", "args": ["a"], "env": {"K": "v"}, "cwd": "${CLAUDE_PROJECT_DIR}"}},
+    "codex.toml": 'model = "m"\n[mcp_servers.s]\ncommand = "run"\nargs = ["a"]\nenv = { K = "v" }',
+}
+
+
+@pytest.mark.parametrize("name", DIALECTS)
+def test_each_programs_file_gives_the_same_server(workspace, monkeypatch, name):
+    monkeypatch.setenv("VALUE", "v")
+    write(workspace / name, DIALECTS[name])
+    [listed] = load([], {workspace / name: False}, Settings(), Config(workspace))
+    server = listed.config
+    assert (listed.fault, server.command, server.args, server.env) == ("", "run", ["a"], {"K": "v"})
+    assert server.cwd == str(workspace)
+
+
+async def test_a_key_without_effect_is_named_once(make_harness, harness_home):
+    write(harness_home / "mcp.json", {"s": fake(config={"alwaysAllow": ["echo"]})})
+    for expected in (True, False):
+        async with make_harness("Done.", only=["mcp"]) as harness:
+            assert ("alwaysAllow" in await alerts_of(harness)) is expected
+
+
+@pytest.mark.parametrize(("arguments", "expected"), [([], "workspace"), (["../notes"], "notes")])
+async def test_the_workspace_is_the_root_unless_an_argument_names_a_folder(
+    make_harness, workspace, arguments, expected
+):
+    (workspace.parent / "notes").mkdir()
+    listing = call("mcp__s__list_allowed_directories")
+
+    def until_it_has_asked(request):  # The server asks for the roots in its own time.
+        told = request.messages[-1]
+        return "Done." if told.role == "tool" and str(workspace.parent) in told.text else listing
+
+    servers = {"s": real("filesystem", *arguments)}
+    async with make_harness(model=ScriptedModel(then=until_it_has_asked), **using(servers)) as harness:
+        await harness.run("Go.", session="s")
+        assert (await results(harness, "s"))[-1].text.splitlines()[1:] == [str(workspace.parent / expected)]
+
+
+@pytest.mark.parametrize(
+    ("command", "said"), [("""echo '{"Authorization": "Bearer abc123abc123abc1"}'""", ""), ("echo {", "no JSON object")]
+)
+async def test_a_command_can_make_the_headers(make_harness, harness_home, command, said):
+    seen = []
+
+    async def refuse(reader, writer):
+        seen.append((await reader.readuntil(b"\r\n\r\n")).decode())
+        writer.write(b"HTTP/1.1 500 No\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/mcp"
+        write(harness_home / "mcp.json", {"s": {"type": "http", "url": url, "headersHelper": command}})
+        async with make_harness("Done.", only=["mcp"]) as harness:
+            assert said in await alerts_of(harness)
+            assert (harness.redactor.text("abc123abc123abc1") == "[secret]") is not bool(said)
+    assert not seen if said else "Bearer abc123abc123abc1" in seen[0]

@@ -19,6 +19,17 @@ CORE = ["initialize", "tools_call", "elicitation-sep1034-client-defaults", "sse-
 
 @pytest.mark.parametrize("scenario", [*CORE, *(f"auth/{name}" for name in AUTH.split())])
 def test_the_scenario_passes(scenario, tmp_path):
+    check(scenario, tmp_path)
+
+
+def test_a_client_is_signed_in_as_claude_code_lists_it_with_no_issuer(tmp_path, monkeypatch):
+    monkeypatch.setenv("AS_CLAUDE_CODE", "1")
+    check("auth/token-endpoint-auth-none", tmp_path)
+    [checks] = [path.read_text() for path in tmp_path.rglob("checks.json")]
+    assert "http://localhost:18765/callback" in checks and '"client_id": "test-client"' in checks
+
+
+def check(scenario, tmp_path):
     if not shutil.which("bwrap"):
         pytest.skip("bubblewrap is missing: run ./dev bash .ci/setup/mcp.sh")
     isolated = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]

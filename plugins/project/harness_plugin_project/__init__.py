@@ -2,12 +2,9 @@
 
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from pathlib import Path
 
 from harness_core import (
-    Alert,
     Call,
-    Config,
     ContextProvider,
     Middleware,
     Pause,
@@ -15,7 +12,7 @@ from harness_core import (
     ToolResult,
     hookimpl,
 )
-from harness_plugin_project.files import Reader
+from harness_plugin_project.files import Reader, Reading
 from harness_plugin_project.orientation import SHARED_FOR, Orientation, TaskLast
 from harness_plugin_project.settings import Settings
 from harness_plugin_project.subfolders import FolderInstructions, Subfolders
@@ -28,11 +25,10 @@ HEADING = "The project's instructions follow. A nearer folder's override a farth
 class Plugin(ContextProvider, Middleware):
     """Gives the instruction files from the root down as system text, and a subfolder's when a call first goes there."""
 
-    def __init__(self, settings: Settings, config: Config) -> None:
-        self._settings, self._workspace = settings, config.workspace
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._read_at = -SHARED_FOR
-        self._paths: set[Path] = set()
-        self._text: str | None = None
+        self._reading = Reading()
         self._warned: set[str] = set()
 
     @hookimpl
@@ -43,19 +39,22 @@ class Plugin(ContextProvider, Middleware):
     def harness_middleware(self) -> list[Middleware]:
         return [self, TaskLast()]
 
-    def _reader(self, run: Run) -> Reader:
-        def warn(text: str) -> None:
-            if text not in self._warned:
-                self._warned.add(text)
-                run.emit(Alert(text))
+    @hookimpl(optionalhook=True)
+    def harness_doctor_checks(self) -> list[object]:
+        return [self._findings]
 
-        return Reader(self._workspace, self._settings.files, self._settings.max_chars, warn)
+    async def _findings(self, run: Run) -> list[dict[str, str]]:
+        faults: set[str] = set()
+        reading = await Reader(run, self._settings, faults).from_the_root_down()
+        found = [{"name": "Instructions", "detail": str(path)} for path in reading.paths]
+        found += [{"name": "Rule for some files", "detail": str(rule.path)} for rule in reading.scoped_rules]
+        return found + [{"name": "Not read", "detail": fault, "status": "warn"} for fault in sorted(faults)]
 
     async def instructions(self, run: Run) -> str | None:
         if len(run.harness.running) <= 1 or time.monotonic() - self._read_at > SHARED_FOR:
-            self._paths, sections = self._reader(run).from_the_root_down()
-            self._text, self._read_at = "\n\n".join([HEADING, *sections]) if sections else None, time.monotonic()
-        return self._text
+            self._reading = await Reader(run, self._settings, self._warned).from_the_root_down()
+            self._read_at = time.monotonic()
+        return "\n\n".join([HEADING, *self._reading.sections]) if self._reading.sections else None
 
     async def notices(self, run: Run) -> Mapping[str, str] | None:
         return (await self._subfolders(run)).notices if run.last(FolderInstructions) else None
@@ -70,7 +69,7 @@ class Plugin(ContextProvider, Middleware):
 
     async def _subfolders(self, run: Run) -> Subfolders:
         if Subfolders not in run.state:
-            run.state[Subfolders] = Subfolders(run, self._reader(run), self._paths)
+            run.state[Subfolders] = Subfolders(run, Reader(run, self._settings, self._warned), self._reading)
             await run.state[Subfolders].choose()
         subfolders: Subfolders = run.state[Subfolders]
         return subfolders

@@ -1,33 +1,37 @@
-"""The instructions of subfolders, which the model is told when it first works there."""
+"""The instructions of subfolders and the rules for some files, which the model is told when it first works there."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness_core import Compacted, Entry, Run
-from harness_plugin_project.files import Reader
+from harness_plugin_project.files import Document, Reader, Reading
 
 NOT_THE_PROJECTS = {".git", ".venv", "node_modules", "site-packages"}
 
 
 @dataclass
 class FolderInstructions(Entry):
+    """What the model is told of a folder, or of a rule for some files."""
+
     """A subfolder's instructions, as the model was told them."""
 
     kind = "project.instructions"
     folder: str
+    """For a rule, its file."""
     text: str
 
     def summary(self) -> str:
-        return f"Read the instructions for {self.folder}/."
+        is_rule = self.folder.endswith(".md")
+        return f"Read the rule {self.folder}." if is_rule else f"Read the instructions for {self.folder}/."
 
 
 class Subfolders:
     """One run's. Each folder is read once a run, so that a later run notices an edit."""
 
-    def __init__(self, run: Run, reader: Reader, in_system_text: set[Path]) -> None:
+    def __init__(self, run: Run, reader: Reader, reading: Reading) -> None:
         self.notices: dict[str, str] = {}
-        self._run, self._reader, self._in_system_text = run, reader, in_system_text
+        self._run, self._reader, self._reading = run, reader, reading
         self._texts: dict[str, str] = {}
         self._told: set[tuple[str, int]] = set()
         """Folders, each with the number of compactions before it was told. Until the next, it is still in view."""
@@ -47,6 +51,7 @@ class Subfolders:
         self.notices = dict(reversed(chosen.items()))
 
     async def enter(self, path: str) -> None:
+        """Tell the model what applies to a path that a call names."""
         inside = path.removeprefix(os.path.join(self._run.workspace, ""))
         if inside == path:
             return
@@ -56,17 +61,26 @@ class Subfolders:
                 break
             folder = os.path.join(folder, name)
             if folder not in self._texts:
-                self._texts[folder] = await self._text(folder)
-            text, telling = self._texts[folder], (folder, len(self._run.entries(Compacted)))
-            if text != self.notices.get(folder, "") and telling not in self._told:
-                self._told.add(telling)
-                self._run.append(FolderInstructions(folder, text))
-                await self.choose()
+                documents = self._reader.in_folder(self._run.workspace / folder)
+                self._texts[folder] = await self._text(folder, f"work in {folder}/", documents)
+            await self._tell(folder)
+        for rule in self._reading.scoped_rules:
+            if any(globs.covers(Path(path).relative_to(rule.base).as_posix()) for globs in rule.only_for):
+                if (key := os.path.relpath(rule.path, self._run.workspace)) not in self._texts:
+                    patterns = ", ".join(line for globs in rule.only_for for line in globs.lines)
+                    self._texts[key] = await self._text(key, f"files that match {patterns}", [rule])
+                await self._tell(key)
 
-    async def _text(self, folder: str) -> str:
-        found = self._reader.read(self._run.workspace / folder)
-        if not found or found[0] in self._in_system_text:
-            return f"The instructions for {folder}/ no longer apply." if folder in self.notices else ""
-        section = self._reader.section(*found, await self._space())
+    async def _tell(self, key: str) -> None:
+        text, telling = self._texts[key], (key, len(self._run.entries(Compacted)))
+        if text != self.notices.get(key, "") and telling not in self._told:
+            self._told.add(telling)
+            self._run.append(FolderInstructions(key, text))
+            await self.choose()
+
+    async def _text(self, key: str, scope: str, documents: list[Document]) -> str:
+        if not (documents := await self._reader.with_imports(documents, set(self._reading.paths))):
+            return f"The instructions for {key}/ no longer apply." if key in self.notices else ""
+        sections = "\n\n".join(self._reader.sections(documents, await self._space()))
         # Masked as the log will mask it, or it would look changed at every call.
-        return self._run.mask(f"For work in {folder}/, the project has instructions. {section}")
+        return self._run.mask(f"For {scope}, the project has instructions. {sections}")

@@ -1,5 +1,7 @@
 import asyncio
 import os
+import re
+from pathlib import Path
 
 import pytest
 from compaction_helpers import events_of, sent
@@ -123,3 +125,49 @@ async def test_simultaneous_runs_share_a_reading_and_a_later_one_sees_an_edit(ha
         write(workspace / "AGENTS.md", "New rule.")
         await agent.run("Work.")
         assert agent.agent.model.requests[-1].system.endswith("New rule.")
+
+
+async def test_the_files_of_claude_code_and_codex_are_read_and_the_users_own_first(harness, workspace, harness_home):
+    names = ["AGENTS.override.md", ".claude/CLAUDE.md", "CLAUDE.local.md", ".claude/rules/deep/style.md"]
+    for name in [*names, "AGENTS.md"]:
+        write(workspace / name, f"<{name}>")
+    write(Path.home() / ".claude/CLAUDE.md", "Mine. @~/notes.md @~/.netrc")
+    write(Path.home() / "notes.md", "<notes>")
+    write(Path.home() / ".netrc", "<secret>")
+    system, [alert] = await first_run(harness())
+    assert re.findall("(?m)^<(.*)>", system) == ["notes", *names] and "secrets" in alert
+    write(harness_home / "AGENTS.md", "<own>")
+    assert re.findall("(?m)^<(.*)>", (await first_run(harness()))[0]) == ["own", *names]
+    assert "From" not in (await first_run(harness(settings={"project": {"files": []}})))[0]
+
+
+async def test_a_claude_file_beside_an_agents_file_is_read_if_it_imports_it_or_else_named_once(harness, workspace):
+    write(workspace / "AGENTS.md", "Shared.")
+    write(workspace / "CLAUDE.md", "More.")
+    assert [len((await first_run(harness()))[1]) for _ in range(2)] == [1, 0]
+    write(workspace / "CLAUDE.md", "@AGENTS.md\nMore.")
+    system, _ = await first_run(harness())
+    assert system.count("Shared.") == system.count("More.") == 1
+
+
+async def test_imports_are_followed_as_far_as_reads_may_go(make_harness, workspace):
+    text = "Follow @docs/a.md. Ask @ada, not `@code.md`.\n```\n@code.md\n```\n@../out.md @.env @link.md @denied.md"
+    write(workspace / "AGENTS.md", text)
+    write(workspace / "docs/a.md", "<a> @b.md")
+    write(workspace / "docs/b.md", "<b> @a.md @../AGENTS.md")
+    for name in ("code.md", "../out.md", ".env", "denied.md"):
+        write(workspace / name, "<never>")
+    (workspace / "link.md").symlink_to(".env")
+    settings = {"approvals": {"deny": ["path:denied.md"]}}
+    system, alerts = await first_run(make_harness("Done.", only=["project", "approvals"], settings=settings))
+    assert re.findall("(?m)^<(.*)>", system) == ["a", "b"]
+    assert [alert.split()[0] for alert in alerts] == ["@../out.md", "@.env", "@link.md", "@denied.md"]
+
+
+@pytest.mark.parametrize("paths", ['\n  - "lib/*"\n  - "src/**/*.{ts,tsx}"', ' ["*.tsx"]', " lib/*, src/** # Code."])
+async def test_a_rule_for_some_files_is_told_when_one_is_touched(harness, workspace, paths):
+    write(workspace / ".claude/rules/ui.md", f"---\npaths:{paths}\n---\nUse hooks.")
+    async with harness(*(call("peek", path=path) for path in ("a.py", "src/a/b.tsx", "src/c.tsx"))) as agent:
+        await agent.run("Work.")
+    requests = agent.agent.model.requests
+    assert [(request.system + sent(request)).count("Use hooks.") for request in requests] == [0, 0, 1, 1]

@@ -1,15 +1,16 @@
-"""Agent Skills, loaded on demand."""
+"""Agent Skills, loaded on demand, and slash commands that are Markdown files."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
+from pathlib import Path
 
 from pydantic import Field
 
 from harness_core import (
     Action,
     Call,
-    Config,
     ContextProvider,
+    Middleware,
     Plugins,
     PluginSettings,
     Run,
@@ -26,24 +27,55 @@ from harness_core import (
     tool,
 )
 from harness_plugin_skills import loading
+from harness_plugin_skills.catalogue import Source
+from harness_plugin_skills.command_files import find_commands
+from harness_plugin_skills.command_use import CommandExpansion, CommandGiven, CommandUsed, use_command
 from harness_plugin_skills.front_matter import BadFile, read_text
-from harness_plugin_skills.library import Library, sources
+from harness_plugin_skills.library import Library, Specs, command_sources, given_folders, skill_sources
 from harness_plugin_skills.loading import SkillLoaded, SkillUnloaded
+from harness_plugin_skills.searching import nearest, with_short_names
 from harness_plugin_skills.skill_file import Skill
 
-__all__ = ["Plugin", "Settings", "SkillLoaded", "SkillUnloaded"]
+__all__ = ["CommandGiven", "CommandUsed", "Plugin", "Settings", "SkillLoaded", "SkillUnloaded"]
+
+TAKEN = "This cannot be used, because the name is taken. Rename the file."
 
 
 class Settings(PluginSettings):
+    """The `[skills]` table."""
+
     paths: list[str] = Field([], description="More folders to find skills in.")
-    usual_folders: bool = Field(True, description="Whether to look in the workspace's and the user's skill folders.")
+    usual_folders: bool = Field(True, description="Whether to look in the usual folders of skills and commands.")
     index_chars: int = Field(8000, ge=100, description="The longest index. Past it, descriptions are shortened.")
 
 
 class Plugin(Toolset, ContextProvider):
-    def __init__(self, settings: Settings, config: Config, plugins: Plugins) -> None:
-        self._plugins = plugins
-        self._library = Library(sources(config, settings.paths, usual=settings.usual_folders), settings.index_chars)
+    """Offers the skills to the model, and both skills and commands to the user."""
+
+    def __init__(self, settings: Settings, plugins: Plugins) -> None:
+        self._settings, self._plugins = settings, plugins
+        self._given = given_folders(plugins.config, settings.paths)
+
+    @cached_property
+    def _library(self) -> Library:
+        sources = skill_sources(self._plugins, self._given, usual=self._settings.usual_folders)
+        return Library(sources, self._settings.index_chars)
+
+    @cached_property
+    def _command_sources(self) -> list[Source]:
+        return command_sources(self._plugins, usual=self._settings.usual_folders)
+
+    @hookimpl
+    def harness_add_hookspecs(self) -> list[object]:
+        return [Specs]
+
+    @hookimpl
+    def harness_middleware(self) -> list[Middleware]:
+        return [CommandExpansion()]
+
+    @hookimpl(optionalhook=True)
+    def harness_doctor_checks(self) -> list[object]:
+        return [self._findings]
 
     @hookimpl
     def harness_tools(self) -> list[Toolset]:
@@ -55,7 +87,10 @@ class Plugin(Toolset, ContextProvider):
 
     @hookimpl
     def harness_commands(self) -> list[SlashCommand]:
-        return [SlashCommand("skills", "List the skills. /NAME uses one.", self._slash, self._slash_names)]
+        return [
+            SlashCommand("skills", "List the skills. /NAME uses one.", self._slash, self._slash_names),
+            SlashCommand("commands", "List the commands that are Markdown files.", self._list_commands),
+        ]
 
     async def tools(self, run: Run) -> Sequence[Tool]:
         return (self._tool,) if (await self._library.of(run)).skills else ()
@@ -78,7 +113,8 @@ class Plugin(Toolset, ContextProvider):
         """Load a skill's instructions, read one of its files, or unload it when you are done with it."""
         run = call.run
         if unload:
-            if (name := name.strip().lower()) not in loading.loaded(run):
+            name = name.strip().lower()
+            if (name := with_short_names(loading.loaded(run)).get(name, name)) not in loading.loaded(run):
                 return f"The skill {name} is not loaded."
             run.append(SkillUnloaded(name))
             return "Unloaded."
@@ -102,32 +138,64 @@ class Plugin(Toolset, ContextProvider):
     async def _named(self, run: Run, name: str) -> Skill:
         loaded, name = loading.loaded(run), name.strip().lower()[:200]
         skills = {n: s for n, s in (await self._library.of(run)).skills.items() if s.for_model or n in loaded}
-        if name in skills:
-            return skills[name]
-        near = [f"\n- {s.name}: {s.description[:300]}" for s in loading.nearest(list(skills.values()), name)]
+        if whole := with_short_names(skills).get(name):
+            return skills[whole]
+        descriptions = {skill.name: skill.description for skill in skills.values()}
+        near = [f"\n- {each}: {descriptions[each][:300]}" for each in nearest(descriptions, name)]
         hint = f" These come nearest:{''.join(near)}" if near else suggest(name, skills)
         raise ToolError(f"There is no skill {name!r}.{hint}")
 
-    def _slash_names(self) -> dict[str, str]:
-        # A repository must not be able to take over a command such as /mode.
+    def _free(self, helps: dict[str, str]) -> dict[str, str]:
+        """A repository must not be able to take over a command such as /mode."""
         taken = {item.name for _, item in self._plugins.collect("harness_commands") if isinstance(item, SlashCommand)}
-        skills = self._library.recent().skills.values()
-        return {skill.name: skill.description for skill in skills if skill.for_user and skill.name not in taken}
+        return {typed: helps[name] for typed, name in with_short_names(helps).items() if typed not in taken}
+
+    def _slash_names(self) -> dict[str, str]:
+        helps = {name: command.help for name, command in find_commands(self._command_sources).found.items()}
+        helps |= {skill.name: skill.description for skill in self._library.recent().skills.values() if skill.for_user}
+        return self._free(helps)
+
+    async def _list_commands(self, context: SlashContext) -> SlashReply:
+        commands = await in_thread(partial(find_commands, self._command_sources))
+        free = self._free(dict.fromkeys(commands.found, ""))
+        lines = [
+            f"/{name}: {each.help if name in free else TAKEN} ({each.path})" for name, each in commands.found.items()
+        ]
+        return SlashReply(
+            "\n".join([*(lines or ["There are none. Write .harness/commands/NAME.md."]), *commands.faults])
+        )
 
     async def _slash(self, context: SlashContext) -> SlashReply:
         catalogue = await in_thread(self._library.scan)
         if context.name == "skills":
             lines = [f"{skill.name}: {skill.description[:200]}" for skill in catalogue.skills.values()]
             return SlashReply("\n".join([*(lines or ["No skills were found."]), *catalogue.faults]))
-        if context.name not in catalogue.skills:
-            raise UsageError(f"There is no skill {context.name!r}.{suggest(context.name, catalogue.skills)}")
-        # Loaded as the model would load it. In the prompt, a repository's text would pass for the user's own.
-        argument = context.argument.strip()
-        async with context.harness.open(context.session, create=True, connect=True) as run:
-            try:
-                await loading.load(run, catalogue.skills[context.name], argument)
-            except ToolError as error:
-                raise UsageError(str(error)) from error
-        return SlashReply(prompt=f"Use the skill {context.name}{': ' + argument if argument else '.'}")
+        commands = (await in_thread(partial(find_commands, self._command_sources))).found
+        skills = {name: skill for name, skill in catalogue.skills.items() if skill.for_user}
+        if not (name := with_short_names({*commands, *skills}).get(context.name)):
+            raise UsageError(f"There is no skill {context.name!r}.{suggest(context.name, skills)}")
+        return await (_use_skill(context, skills[name]) if name in skills else use_command(context, commands[name]))
+
+    def _findings(self, run: Run) -> list[dict[str, str]]:
+        catalogue, commands = self._library.scan(), find_commands(self._command_sources)
+        places = [("Skills", skill.folder.parent, name) for name, skill in catalogue.skills.items()]
+        places += [("Commands", command.path.parent, name) for name, command in commands.found.items()]
+        names: dict[tuple[str, Path], list[str]] = {}
+        for kind, folder, name in places:
+            names.setdefault((kind, folder), []).append(name)
+        found = [{"name": kind, "detail": f"{folder}: {', '.join(each)}"} for (kind, folder), each in names.items()]
+        return found + [{"name": "Skipped", "detail": f, "status": "warn"} for f in catalogue.faults + commands.faults]
 
     Settings = Settings
+
+
+async def _use_skill(context: SlashContext, skill: Skill) -> SlashReply:
+    """Loaded as the model would load it. In the prompt, a repository's text would pass for the user's own."""
+    argument = context.argument.strip()
+    async with context.harness.open(context.session, create=True, connect=True) as run:
+        try:
+            await loading.load(run, skill, argument)
+        except ToolError as error:
+            raise UsageError(str(error)) from error
+        note = loading.news_of(run, skill)
+    return SlashReply(note, prompt=f"Use the skill {skill.name}{': ' + argument if argument else '.'}")

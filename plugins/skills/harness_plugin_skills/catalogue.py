@@ -2,9 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness_plugin_skills.front_matter import MAX_BYTES, BadFile, read_text
@@ -19,13 +19,29 @@ FIND_MORE = "To find a skill, call load_skill with a few words about it."
 
 @dataclass(frozen=True)
 class Source:
+    """A folder of skills or of commands."""
+
     folder: Path
     boundary: Path | None
-    """For a repository's skills, what their links may not lead out of."""
+    """For a repository's files, what their links may not lead out of."""
+    prefix: str = ""
+    """Goes before each name."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    def check(self, file: str | Path) -> None:
+        """Raise `BadFile` unless the file is fit to be opened."""
+        if not os.path.isfile(file):
+            raise BadFile("it is not a file, or is a broken link")
+        if self.boundary and os.path.islink(file):
+            real = Path(file).resolve()
+            if not real.is_relative_to(self.boundary) or real.suffix.lower() != ".md":
+                raise BadFile("it is a link to something other than a Markdown file in the workspace")
 
 
 @dataclass
 class Catalogue:
+    """The skills by name, and the files that are none."""
+
     skills: dict[str, Skill] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
     index: str = ""
@@ -35,6 +51,7 @@ class Catalogue:
 
 
 def scan(sources: Sequence[Source], index_chars: int, earlier: Catalogue) -> Catalogue:
+    """Look through the sources. This blocks."""
     catalogue = Catalogue()
     for source in sources:
         size = 0
@@ -85,19 +102,19 @@ def _skill_files(source: Source, faults: list[str]) -> Iterator[str]:
 
 
 def _read(file: str, source: Source, earlier: Catalogue, catalogue: Catalogue) -> Skill:
-    if not os.path.isfile(file):
-        raise BadFile("it is not a file, or is a broken link")
-    if source.boundary and os.path.islink(file):
-        real = Path(file).resolve()
-        if not real.is_relative_to(source.boundary) or real.suffix.lower() != ".md":
-            raise BadFile("it is a link to something other than a Markdown file in the workspace")
+    source.check(file)
     stat = os.stat(file)
     state = stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
     known = earlier.parsed.get(file)
     if not known or known[0] != state:
         known = state, parse(read_text(Path(file)), Path(file).parent)
     catalogue.parsed[file] = known
-    return known[1]
+    skill = known[1]
+    return (
+        replace(skill, name=source.prefix + skill.name, variables=source.variables)
+        if source.prefix or source.variables
+        else skill
+    )
 
 
 def _index(skills: list[Skill], chars: int) -> str:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-__all__ = ["BadFile", "field_value", "front_matter", "read_text"]
+__all__ = ["BadFile", "field_value", "front_matter", "optional_front_matter", "read_text"]
 
 MAX_BYTES = 1_000_000
 MAX_VALUE = 16_384
@@ -39,6 +39,11 @@ def front_matter(text: str) -> tuple[dict[str, str], str]:
     pieces = KEY.split(textwrap.dedent(found[1]))
     fields = {key.lower(): raw for key, raw in zip(pieces[1::2], pieces[2::2], strict=True)}
     return fields, text[found.end() :].strip()
+
+
+def optional_front_matter(text: str) -> tuple[dict[str, str], str]:
+    """The same, for a file that may be all body."""
+    return front_matter(text) if FRONT_MATTER.match(text) else ({}, text.strip())
 
 
 def field_value(raw: str) -> str:

@@ -1,20 +1,24 @@
 """Loading a skill into a session, and reading its other files."""
 
 import os
-import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from harness_core import Compacted, Entry, Message, Run, ToolError, in_thread
+from harness_core import Alert, Compacted, Entry, Message, Run, ToolError, in_thread
 from harness_plugin_skills.skill_file import Skill
+from harness_plugin_skills.templates import INLINE_SHELL, Template
 
 FILES_LISTED = 50
 MOST_TOKENS = 25_000
+RUN_THEM = "\nIts commands in the form !`...` have not been run. Run those whose output you need."
 
 
 @dataclass
 class SkillLoaded(Entry):
+    """A skill applies from here on."""
+
     kind = "skills.loaded"
     name: str
     text: str
@@ -26,6 +30,8 @@ class SkillLoaded(Entry):
 
 @dataclass
 class SkillUnloaded(Entry):
+    """A skill no longer applies."""
+
     kind = "skills.unloaded"
     name: str
 
@@ -34,15 +40,18 @@ class SkillUnloaded(Entry):
 
 
 def latest(run: Run) -> dict[str, SkillLoaded | SkillUnloaded]:
+    """What last happened to each skill."""
     changes: list[SkillLoaded | SkillUnloaded] = [*run.entries(SkillLoaded), *run.entries(SkillUnloaded)]
     return {change.name: change for change in sorted(changes, key=lambda change: change.id)}
 
 
 def loaded(run: Run) -> dict[str, str]:
+    """The text of each skill that applies."""
     return {name: change.text for name, change in latest(run).items() if isinstance(change, SkillLoaded)}
 
 
 def notices(run: Run) -> dict[str, str]:
+    """What the model must know of each skill."""
     state = [len(run.entries(kind)) for kind in (SkillLoaded, SkillUnloaded, Compacted)]
     if run.state.get(SkillLoaded, (None,))[0] != state:
         compacted = run.last(Compacted)
@@ -57,16 +66,25 @@ def notices(run: Run) -> dict[str, str]:
 
 
 def make_readable(run: Run, skill: Skill) -> None:
+    """Let the file tools and the sandbox read its folder."""
     if not skill.folder.is_relative_to(run.workspace) and skill.folder not in run.readable_roots:
         run.readable_roots.append(skill.folder)
+
+
+def session_variables(run: Run, folder: Path, more: Mapping[str, str]) -> dict[str, str]:
+    """What the text of a skill or a command in this folder may refer to as `${NAME}`."""
+    known = {"CLAUDE_SKILL_DIR": str(folder), "CLAUDE_PROJECT_DIR": str(run.workspace)}
+    return {**known, "CLAUDE_SESSION_ID": run.session, **more}
 
 
 async def load(run: Run, skill: Skill, arguments: str = "") -> None:
     """Loaded skills are restated after each compaction, so together they may take only half of the room."""
     files = await in_thread(partial(_files, skill.folder))
     listing = f"\nIts files, to read with load_skill's `file` or run with the shell: {files}" if files else ""
-    start = f"The skill {skill.name} is loaded. Its folder is {skill.folder}.{listing}\n\n"
-    body = skill.body.replace("$ARGUMENTS", arguments) if arguments else skill.body
+    inline = RUN_THEM if INLINE_SHELL.search(skill.body) else ""
+    start = f"The skill {skill.name} is loaded. Its folder is {skill.folder}.{listing}{inline}\n\n"
+    variables = session_variables(run, skill.folder, skill.variables)
+    body = Template(skill.body, arguments or None, variables, skill.argument_names).text(skill.body)
     space = min((await run.context_room() or 2 * MOST_TOKENS) // 2, 4 * MOST_TOKENS)
     most, size = min(space * 2 // 3, MOST_TOKENS), run.tokens([Message.user(body)])
     if size > most:
@@ -78,6 +96,14 @@ async def load(run: Run, skill: Skill, arguments: str = "") -> None:
     if before != start + body:
         run.append(SkillLoaded(skill.name, start + body))
     make_readable(run, skill)
+    if not run.held and (note := news_of(run, skill)):
+        run.emit(Alert(note))
+
+
+def news_of(run: Run, skill: Skill) -> str:
+    """What of its front matter has no effect, unless the user has been told before."""
+    note = f"In the skill {skill.folder}, these have no effect here: {', '.join(skill.ignored_keys)}."
+    return note if skill.ignored_keys and run.harness.config.is_news(note) else ""
 
 
 def _files(folder: Path) -> str:
@@ -92,16 +118,10 @@ def _files(folder: Path) -> str:
 
 
 def resource(skill: Skill, name: str) -> Path:
+    """One of its files, or `ToolError`."""
     path = (skill.folder / name).resolve()
     if not path.is_relative_to(skill.folder) or any(part[0] == "." for part in path.relative_to(skill.folder).parts):
         raise ToolError(f"{name} is not one of the skill's own files.")
     if not path.is_file():
         raise ToolError(f"The skill {skill.name} has no file {name}.")
     return path
-
-
-def nearest(skills: list[Skill], words: str) -> list[Skill]:
-    """Those that share the most words with a name that is none of theirs."""
-    wanted = set(re.findall(r"[^\W_]+", words.lower()))
-    scored = [(sum(word in f"{s.name} {s.description}".lower() for word in wanted), s) for s in skills]
-    return [skill for score, skill in sorted(scored, key=lambda pair: -pair[0])[:10] if score]

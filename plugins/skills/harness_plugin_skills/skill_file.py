@@ -1,10 +1,12 @@
 """Reads a SKILL.md."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness_plugin_skills.front_matter import BadFile, field_value, front_matter
+from harness_plugin_skills.templates import argument_names, keys_without_effect
 
 MAX_DESCRIPTION = 1024
 NAME = re.compile(r"[\w.:-]{1,64}")
@@ -12,6 +14,8 @@ NAME = re.compile(r"[\w.:-]{1,64}")
 
 @dataclass(frozen=True)
 class Skill:
+    """What a SKILL.md says."""
+
     name: str
     description: str
     folder: Path
@@ -19,9 +23,14 @@ class Skill:
     body: str
     for_model: bool = True
     for_user: bool = True
+    argument_names: tuple[str, ...] = ()
+    ignored_keys: tuple[str, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Those of the plugin that brings it."""
 
 
 def parse(text: str, folder: Path) -> Skill:
+    """Raises `BadFile`."""
     fields, body = front_matter(text)
     name, description, hidden, offered = (
         field_value(fields.get(key, ""))
@@ -32,4 +41,5 @@ def parse(text: str, folder: Path) -> Skill:
     if not NAME.fullmatch(name := "-".join((name or folder.name).lower().split())):
         raise BadFile(f"its name must be at most 64 letters, digits and hyphens, not {name[:80]!r}")
     for_model, for_user = hidden.lower() not in ("true", "yes", "on"), offered.lower() not in ("false", "no", "off")
-    return Skill(name, description[:MAX_DESCRIPTION], folder, body, for_model, for_user)
+    names, ignored = argument_names(fields), keys_without_effect(fields)
+    return Skill(name, description[:MAX_DESCRIPTION], folder, body, for_model, for_user, names, ignored)

@@ -20,6 +20,8 @@ def oauth_for(scenario, url):
         return {"client_metadata_url": document, "redirect_uri": "http://127.0.0.1:0/callback"}
     if scenario.endswith("metadata-backcompat"):
         return {"skip_issuer_check": True}
+    if scenario == "auth/token-endpoint-auth-none" and os.environ.get("AS_CLAUDE_CODE"):
+        return {"clientId": "test-client", "callbackPort": 18765, "scopes": "read write"}
     if "client_secret" not in context:
         return {}
     with urllib.request.urlopen(url.removesuffix("/mcp") + "/.well-known/oauth-protected-resource/mcp") as answer:

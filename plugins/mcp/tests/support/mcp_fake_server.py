@@ -39,6 +39,8 @@ def call(name, arguments, options, tools):
         send(method="notifications/tools/list_changed")
     elif name == "environment":
         text = json.dumps(dict(os.environ))
+    elif name == "arguments":
+        text = json.dumps(sys.argv[2:])
     elif name == "pid":
         text = str(os.getpid())
     elif name == "raw":
