@@ -28,7 +28,8 @@ from harness_core.testing import ScriptedModel, call
 name = sys.argv[1]
 package = importlib.import_module(f"harness_plugin_{name}")
 for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-    importlib.import_module(module.name)
+    if module.name != "harness_plugin_harbor.agent":  # Which only Harbor imports.
+        importlib.import_module(module.name)
 model = ScriptedModel(call("run_shell", command="echo $((6 * 7))"), "Done.")
 result = Harness(model, workspace=".", require=sys.argv[2:], approver=lambda request: True).run_sync("Work it out.")
 assert result.stop == "done", result

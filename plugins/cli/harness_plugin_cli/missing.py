@@ -12,6 +12,7 @@ FOLDERS = {
     "record": "plugins/replay",
     "rewind": "plugins/rewind",
     "serve": "contrib/server",
+    "trajectory": "contrib/harbor",
     "view": "plugins/viewer",
     "worker": "contrib/temporal",
 }
