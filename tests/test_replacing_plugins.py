@@ -128,7 +128,7 @@ async def test_stand_ins_work_beside_approvals_and_rewind(make_harness, workspac
     settings = {"approvals": {"allow": ["command:cp"], "deny": ["path:customers/"]}}
     async with make_harness(only=GUARDS, plugins=plugins, settings=settings) as harness:
         await use(harness, "put", path="a.txt")
-        expected = {"cat a.txt": "ok", "cp a.txt b.txt": "ok", "touch c": "ask", "rm -r d": "confirm"}
+        expected = {"cat a.txt": "ok", "cp a.txt b.txt": "ok", "touch -m c": "ask", "rm -r d": "confirm"}
         assert {line: outcome(await use(harness, "sh", line=line)) for line in expected} == expected
         assert outcome(await use(harness, "get", path="customers/a")) == "denied"
         assert sorted(path.name for path in workspace.iterdir()) == ["a.txt", "b.txt"]

@@ -50,7 +50,7 @@ async def check_call(run: RunState, state: CallState) -> Call | Pending | Refusa
         report_tool_failure(run, state.tool, error)
         changed = f"Whoever approved this call changed it to have {_edits(state)}. " if state.edits else ""
         return Refusal("error", changed + explain(error))
-    if call.action.effect != "read" and _follows_a_failure(run, state):
+    if call.action.effect != "read" and run.log.branch.follows_a_failure(state):
         return Refusal("not_run", AFTER_A_FAILURE)
     verdict = await judge(run, call)
     if verdict.kind == "deny":
@@ -132,16 +132,6 @@ def _covers(run: RunState, approved: Pending | None, verdict: Verdict, call: Cal
         return False
     same_paths = approved.action.paths == run.redactor.value(call.action.paths)
     return same_paths and approved.action.sandboxed <= call.action.sandboxed
-
-
-def _follows_a_failure(run: RunState, state: CallState) -> bool:
-    failed = False
-    for other in run.log.branch.batch:
-        if other is state:
-            return failed
-        if other.denial or (other.result and other.result.status in ("denied", "unknown")):
-            failed = failed or not other.only_reads
-    return False
 
 
 async def judge(run: RunState, call: Call) -> Verdict:

@@ -47,10 +47,10 @@ async def run_calls(run: RunState) -> None:
     take_decisions(run)
     if len(run.log.branch.batch) > 1:
         await _judge_ahead(run)
-    while batch := run.log.branch.batch:
+    while run.log.branch.batch:
         await run.checkpoint()
         ready: list[Call] = []
-        for state in (state for state in batch if not state.result):
+        for state in run.log.branch.unsettled():
             outcome = await check_call(run, state)
             only_reads = isinstance(outcome, Call) and outcome.action.effect == "read"
             if ready and not only_reads:

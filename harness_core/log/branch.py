@@ -1,7 +1,7 @@
 """The state at the end of one path through a log: the view, and how far each call has come."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -55,6 +55,8 @@ class CallState:
     only_reads: bool = False
     """Whether it was described as a read when it asked or was denied."""
     answers: list[str] = field(default_factory=list)
+    place: int = -1
+    """Its index among the calls of its reply."""
     by: str | None = None
     """None if the model made it. Otherwise the call whose tool did, or "" for a plugin."""
     started: CallStarted | None = None
@@ -89,6 +91,8 @@ class Branch:
         self._held: list[Message] = []
         self._settled = 0
         """How many calls at the start of the batch need no more looking at."""
+        self._first_failure = 0
+        """The place in the batch of the first call, other than a read, that was denied or whose outcome is unknown."""
         for entry in entries:
             self.add(entry)
 
@@ -102,7 +106,11 @@ class Branch:
             case Reply():
                 message = Message("assistant", entry.parts, source=entry.vendor, entry=entry.id)
                 self._show(message)
-                self.batch = [CallState(c.id, c.name, from_json(c.arguments), c.fault, c.masked) for c in message.calls]
+                self.batch = [
+                    CallState(c.id, c.name, from_json(c.arguments), c.fault, c.masked, place=place)
+                    for place, c in enumerate(message.calls)
+                ]
+                self._first_failure = len(self.batch)
                 running = [call for call in self.open_calls if call.started or call.deferred]
                 self.calls = {call.id: call for call in running + self.batch}
                 self.steps += 1
@@ -147,6 +155,19 @@ class Branch:
         """The calls that have no result yet."""
         return [call for call in self.calls.values() if not call.result]
 
+    def unsettled(self) -> Iterator[CallState]:
+        """The calls of the batch that have no result, in order."""
+        batch = self.batch
+        return (batch[place] for place in range(self._settled, len(batch)) if not batch[place].result)
+
+    def follows_a_failure(self, call: CallState) -> bool:
+        """Whether an earlier call of its reply, other than a read, was denied or has an unknown outcome."""
+        return not call.deferred and call.place > self._first_failure
+
+    def _note_failure(self, call: CallState) -> None:
+        if call.place >= 0 and not call.deferred and not call.only_reads:
+            self._first_failure = min(self._first_failure, call.place)
+
     def _show(self, message: Message) -> None:
         """Nothing may come between calls and their results, so a message waits for the batch."""
         if self.batch:
@@ -163,6 +184,7 @@ class Branch:
             notes = self.denied if result.status == "denied" else self.unknown
             notes.append(CallNote(call.id, call.tool, call.arguments, result.details.get("reason", "")))
             call.only_reads |= result.details.get("effect") == "read"
+            self._note_failure(call)
         if not call.deferred:
             return self._close_batch()
         # The call has had its tool message, so the outcome comes as a notice. What the tool said stays quoted data.
@@ -192,6 +214,7 @@ class Branch:
         call.waiting = None
         if not answer.decision.approved:
             call.denial = answer.decision
+            self._note_failure(call)
         elif answer.request.kind == "question":
             call.answers.append(answer.decision.text)
         else:

@@ -95,7 +95,7 @@ async def test_cancel_closes_each_call_and_says_whether_it_started(make_harness,
 
 async def test_leaving_a_stream_or_cancelling_its_task_cancels_the_run(make_harness):
     gate = Gate()
-    async with make_harness(call("ping"), call("hang"), "Ok.", tools=[gate.hang, ping]) as harness:
+    async with make_harness(call("ping"), call("hang"), "Ok.", tools=[gate.hang, ping], grace_seconds=0) as harness:
         async for event in harness.stream("Go", session="s"):
             if event.kind == "call_requested":
                 break

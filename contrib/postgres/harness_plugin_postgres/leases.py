@@ -80,7 +80,7 @@ class PostgresLease(Lease):
     async def release(self, stop: str | None = None) -> None:
         leases = self.leases
         try:
-            values = stop, self.info.title, self.info.id, leases.owner.id, self.fence
+            values = stop, self.info.title.replace("\0", ""), self.info.id, leases.owner.id, self.fence
             await leases.database.ask(RELEASE, *values, patience=self.patience)
         finally:
             leases.forget(self)

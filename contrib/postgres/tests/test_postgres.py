@@ -208,7 +208,8 @@ async def test_an_outage_delays_a_run_or_stops_it_resumably(make_harness, cluste
         await asyncio.wait([running], timeout=None if stop == "error" else 1)
         assert ran == []
         await asyncio.to_thread(cluster.start)
-        assert (result := await running).stop == stop
+        result = await running
+        assert result.stop == stop, result.detail
         if stop == "error":
             assert "PostgreSQL does not answer" in result.detail
             assert (await harness.resume("s")).stop == "done"

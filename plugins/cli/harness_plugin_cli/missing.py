@@ -6,6 +6,7 @@ FOLDERS = {
     "acp": "contrib/acp",
     "approvals": "plugins/approvals",
     "diff": "plugins/rewind",
+    "doctor": "plugins/doctor",
     "mcp": "plugins/mcp",
     "memory": "plugins/memory",
     "new-plugin": "plugins/template",

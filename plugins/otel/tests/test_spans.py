@@ -113,7 +113,7 @@ async def test_a_stream_closed_from_another_task_ends_its_spans_cleanly(make_har
         """Never return."""
         await asyncio.Event().wait()
 
-    async with make_harness(["Working.", call("hang")], tools=[hang], only=["otel"]) as harness:
+    async with make_harness(["Working.", call("hang")], tools=[hang], only=["otel"], grace_seconds=0) as harness:
         stream = harness.stream("Go.")
         while (event := await anext(stream)).kind != "call_started":
             assert not (isinstance(event, TextDelta) and trace.get_current_span().is_recording())

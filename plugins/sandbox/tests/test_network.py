@@ -56,11 +56,15 @@ async def test_a_session_has_one_localhost_of_its_own(make, server):
 
 async def test_idle_sessions_give_their_descriptors_back(make, monkeypatch):
     monkeypatch.setattr("harness_plugin_sandbox.base.IDLE_SESSIONS", 1)
+
+    def namespaces():
+        return sum("net:" in os.path.realpath(fd) for fd in Path("/proc/self/fd").iterdir())
+
     async with make() as harness:
-        counts = []
+        counts, before = [], namespaces()
         for session in "abcda":
             assert outcome(await shell(harness, "true", session=session)) == "ok"
-            counts.append(sum("net:" in os.path.realpath(fd) for fd in Path("/proc/self/fd").iterdir()))
+            counts.append(namespaces() - before)
     assert counts == [1, 2, 2, 2, 2]
 
 
