@@ -32,11 +32,17 @@ class ModelError(HarnessError):
         """The context window, if an overflow error named it."""
         self.usage: Usage | None = None
         """What the failed request was billed for, if anything."""
+        self.final = False
+        """Whether the server said that another try would fail too."""
+        self.tool: str | None = None
+        """The tool whose definition the server refused."""
+        self.remedy = ""
+        """What the model does otherwise from now on, because of this error. The request can then be sent again."""
 
     @property
     def transient(self) -> bool:
         """Whether the same request may succeed if it is sent again."""
-        return self.kind in ("rate_limit", "server", "connection", "stream", "empty")
+        return not self.final and self.kind in ("rate_limit", "server", "connection", "stream", "empty")
 
 
 @dataclass(slots=True)
@@ -88,6 +94,10 @@ class Completion:
     """The parsed answer, for `Run.complete(output=...)`."""
     reasoning_left_out: list[tuple[int, int]] = field(default_factory=list)
     """Ranges of `Message.entry`, first and last, whose reasoning was in the request and was not sent to the vendor."""
+    id: str = ""
+    """The vendor's id of the response."""
+    detail: str = ""
+    """Why it ended, in the vendor's words, if that says more than `finish`."""
 
     @property
     def text(self) -> str:

@@ -66,7 +66,8 @@ async def ask_model(run: RunState, *, may_call_tools: bool, retries: int = OVERF
         with run.holding_notices():
             completion = await call_model(run, request, is_step=True)
             if completion.finish == "refused":
-                raise ModelError(f"{completion.model} refused to answer. {completion.text}".strip(), "refused")
+                why = f" ({completion.detail})" if completion.detail else ""
+                raise ModelError(f"{completion.model} refused to answer{why}. {completion.text}".strip(), "refused")
             cut = completion.parts[-1] if completion.finish == "length" else None
             parts = [checked_call(run, p, cut_off=p is cut) if isinstance(p, ToolCall) else p for p in completion.parts]
             reply = run.append(

@@ -123,7 +123,8 @@ class _Attempts:
         self.bills.append(UsageReported(completion.usage, name, request.purpose, estimate=estimate * self.is_step))
         if not completion.calls and not completion.text.strip() and completion.finish != "refused":
             self.withdraw()
-            empty = ModelError(f"{name} sent an empty reply (finish reason: {completion.finish}).", "empty")
+            reason = completion.detail or completion.finish
+            empty = ModelError(f"{name} sent an empty reply (finish reason: {reason}).", "empty")
             if completion.finish == "length":  # Another try would spend as much again, to the same end.
                 advice = "Raise max_output_tokens, or lower --thinking."
                 empty = ModelError(f"{name} used up its output limit before it said anything. {advice}", "invalid")
