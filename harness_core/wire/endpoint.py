@@ -4,9 +4,10 @@ import asyncio
 import json
 import os
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
+from importlib import import_module
 from types import ModuleType
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -14,7 +15,8 @@ from urllib.request import getproxies
 
 import httpx2
 
-from harness_core.data.errors import UsageError
+from harness_core.contracts.models import ModelError
+from harness_core.data.errors import UsageError, explain
 
 CONNECT_SECONDS = 15
 MAX_REDIRECTS = 5
@@ -121,6 +123,23 @@ def connection_limit() -> int:
     return max(os.sysconf("SC_OPEN_MAX"), 16) // 2 if hasattr(os, "sysconf") else 256
 
 
+def require(module: str, purpose: str, package: str) -> None:
+    """Raise `UsageError` unless a cloud's library is installed."""
+    try:
+        import_module(module)
+    except ImportError as error:
+        raise UsageError(f"{purpose} needs the package {package}. Install it where harness is.") from error
+
+
+@contextmanager
+def signed_in(cloud: str) -> Iterator[None]:
+    """Around getting a cloud's credentials. Each library fails in its own way, which this makes a `ModelError`."""
+    try:
+        yield
+    except Exception as error:
+        raise ModelError(f"Could not sign in to {cloud}: {explain(error)}", "auth") from error
+
+
 class Endpoint:
     """Sends through a client of the OpenAI or the Anthropic SDK, with its authentication and without its retries."""
 
@@ -169,7 +188,7 @@ class Endpoint:
 
     async def lookup(self, path: str, body: bytes | None = None, seconds: float = 5) -> dict[str, Any]:
         """A JSON object that the server may not have: then an empty one."""
-        with suppress(*self.faults):
+        with suppress(ModelError, *self.faults):
             async with asyncio.timeout(seconds):
                 response = await self.send(path, body)
                 try:

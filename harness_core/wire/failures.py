@@ -1,7 +1,8 @@
 """What a server's error means."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from time import time
 from typing import Any
@@ -9,18 +10,25 @@ from typing import Any
 from harness_core.contracts.models import Failure
 
 SIGNS: dict[Failure, str] = {
+    # These two come first, because their errors quote what the user or the model wrote.
+    "empty": r"tool_use_failed|malformed_(function_call|response)|unexpected_tool_call",
+    "refused": r'content_filter|_policy_violation|"(bio_policy|cyber_policy|invalid_prompt|flagged_input)"',
     "overflow": r"context_length_exceeded|exceed_context_size|maximum context length|exceeds? the context window"
     r"|exceeds the available context|(longer|greater) than the (model's )?context length|prompt.(is.)?too.long"
     r"|input tokens exceed the configured limit|range of input length should be|exceeded model token limit"
     r"|prompt exceeds max length|context window exceeds limit|exceeds the maximum (number of tokens|allowed length)"
-    r"|exceeded max context length|trying to keep the first \d+ tokens|exceed context limit",
+    r"|exceeded max context length|trying to keep the first \d+ tokens|exceed context limit"
+    r"|maximum prompt length|reduce the length of the messages|input is too long|input tokens exceeded"
+    r"|longer than the maximum model length|context size has been exceeded|max_prompt_tokens_exceeded"
+    r"|`max_new_tokens` must be <="
+    r"|request too large for .{0,200}tokens per min",  # No wait makes room for a request above the whole limit.
     "quota": r"insufficient_quota|billing_(hard_limit|error)|credit.balance.(exhausted|is too low)|payment_required"
-    r"|(spend|usage)_limit_(exceeded|reached)|exceeded_current_quota|reached your specified",
+    r"|(spend|usage)_limit_(exceeded|reached)|exceeded_current_quota|reached your specified"
+    r"|request too large for .{0,200}tokens per day",
     "too_large": r"request_too_large|request entity too large",
     "auth": r"invalid_api_key|authentication_error|api.key.(not valid|invalid)",
     "not_found": r"model_not_found|model not exist",
-    "refused": r"content_filter|content_policy_violation",
-    "invalid": r"image input is not supported",
+    "invalid": r'image input is not supported|"code":"(data_residency_mismatch|\w*image\w*)"',
     "rate_limit": r"rate_limit",
 }
 """Words that say what an error is, whichever server passes it on. The first that match decide."""
@@ -30,8 +38,14 @@ STATUSES: dict[int, Failure] = {
 }  # fmt: skip
 WINDOW = (
     r'(?:"n_ctx":|maximum context length is |tokens > |input length should be \[1, |model token limit: '
-    r"|configured limit of |tokens allowed \(|(?:context|allowed) length (?:of only |of |\())(\d{3,})"
+    r"|maximum prompt length is |maximum model length of |exceeds the limit of |must be <= |\(TPM\): Limit "
+    r"|context limit: \d+ \+ \d+ > |configured limit of "
+    r"|tokens allowed \(|(?:context|allowed) length (?:of only |of |\())(\d{3,})"
 )
+TOOL_INDEX = (r"function_?declarations\[(\d+)", r"\btools(?:\.|\[)(\d+)")
+"""Where an error points at a tool. The first that matches decides."""
+DETAILS = (("metadata", "raw"), ("metadata", "reasons"), ("misalignment", "detailed_explanation"))
+"""Where an error says more than its message."""
 
 
 def said(body: Any) -> str:
@@ -41,12 +55,13 @@ def said(body: Any) -> str:
     if isinstance(body, dict):
         for key in ("error", "message", "detail", "base_resp", "status_msg"):
             if body.get(key):
-                upstream = body["metadata"].get("raw") if isinstance(body.get("metadata"), dict) else None
-                return f"{said(body[key])} {upstream or ''}"
+                more = [body[outer].get(inner) for outer, inner in DETAILS if isinstance(body.get(outer), dict)]
+                return " ".join([said(body[key]), *map(str, filter(None, more))])
     return body if isinstance(body, str) else json.dumps(body)
 
 
-def retry_after(headers: Mapping[str, str]) -> float | None:
+def retry_after(headers: Mapping[str, str], body: str) -> float | None:
+    """The seconds that a server asks for, in a header or, as Google does, in the error's JSON."""
     from email.utils import parsedate_to_datetime
 
     with suppress(KeyError, ValueError):
@@ -55,7 +70,16 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
         return max(0.0, float(headers["retry-after"]))
     with suppress(KeyError, ValueError):
         return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time())
-    return None
+    found = re.search(r'"retryDelay":"(\d+(?:\.\d+)?)s"', body)
+    return float(found[1]) if found else None
+
+
+def refused_tool(message: str, aliases: Sequence[str]) -> str | None:
+    """The tool that an error is about, of those that were sent in this order."""
+    if named := re.search(r"schema for (?:function|tool) ['\"`]([\w-]+)", message, re.IGNORECASE):
+        return named[1] if named[1] in aliases else None
+    found = next(filter(None, (re.search(pattern, message, re.IGNORECASE) for pattern in TOOL_INDEX)), None)
+    return aliases[int(found[1])] if found and int(found[1]) < len(aliases) else None
 
 
 class StreamFault(Exception):

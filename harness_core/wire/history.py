@@ -11,6 +11,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from harness_core.data.messages import Image, Message, Opaque, Part, Reasoning, Text, ToolCall
+from harness_core.wire.schemas import renamed
 
 MAX_IMAGE_SIDE, MAX_IMAGE_BYTES = 2000, 3_500_000
 
@@ -83,6 +84,13 @@ class History(ABC):
         self.open_calls[call.id] = chosen
         return chosen
 
+    def arguments(self, call: ToolCall) -> str:
+        """The call's JSON as this model wrote it, which was with aliases for any odd parameter names."""
+        return renamed(call.arguments, self._kept(call.opaque, "aliases"))
+
     def opened(self, opaque: Opaque) -> dict[str, Any]:
         """What `Reader.sealed` kept, if it came from this very model: another one would reject its signature."""
-        return opaque["fields"] if opaque and opaque.get("origin") == self._origin else {}
+        return self._kept(opaque, "fields")
+
+    def _kept(self, opaque: Opaque, key: str) -> dict[str, Any]:
+        return opaque.get(key, {}) if opaque and opaque.get("origin") == self._origin else {}

@@ -22,11 +22,12 @@ from harness_core.data.messages import Image, ToolCall
 from harness_core.data.text import printable
 from harness_core.log.masking import MASK
 from harness_core.wire.catalogue import listed, may_be_listed
+from harness_core.wire.concessions import Concession
 from harness_core.wire.endpoint import Endpoint, connection_limit
-from harness_core.wire.failures import SIGNS, STATUSES, WINDOW, StreamFault, retry_after, said
+from harness_core.wire.failures import SIGNS, STATUSES, WINDOW, StreamFault, refused_tool, retry_after, said
 from harness_core.wire.history import History, fit_images
 from harness_core.wire.reading import EventParser, Reader
-from harness_core.wire.schemas import Toolbox, tool_alias
+from harness_core.wire.schemas import Toolbox, renamed, tool_alias, with_plain_parameters
 
 H = TypeVar("H", bound=History)
 _connections = WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore]()
@@ -45,6 +46,12 @@ class WireModel(Model, Generic[H]):
     max_request_bytes = 20_000_000
     signs: Mapping[Failure, str] = {}
     """The vendor's own words for errors, which come before `SIGNS`."""
+    concessions: Sequence[Concession] = ()
+    """What it does without, once its server has refused it. The first that fits an error is made."""
+    plain_parameters = False
+    """Whether a parameter's name may hold only ASCII letters, digits and `_.-`."""
+    tools_template = b"%b"
+    """What stands around the encoded tools, inside the `tools` array."""
     base_url: str
 
     def __init__(self, name: str, endpoint: Endpoint) -> None:
@@ -54,6 +61,8 @@ class WireModel(Model, Generic[H]):
         self._expected: tuple[type[Exception], ...] = (ModelError, StreamFault, AttributeError, LookupError, TypeError)
         self._expected += (RecursionError, *endpoint.faults)
         self._toolboxes: deque[Toolbox] = deque(maxlen=16)
+        self.conceded: set[Concession] = set()
+        """The concessions that have been made."""
 
     @abstractmethod
     def new_history(self) -> H:
@@ -69,9 +78,13 @@ class WireModel(Model, Generic[H]):
         for known in self._toolboxes:
             if known.specs == specs:
                 return known
-        aliases = [(tool_alias(tool.name), tool) for tool in specs]
-        encoded = b",".join([to_json(self.encode_tool(alias, tool)) for alias, tool in aliases])
-        self._toolboxes.appendleft(Toolbox(specs, encoded, {alias: tool.name for alias, tool in aliases}))
+        encoded, names, parameters = [], {}, {}
+        for tool in specs:
+            if self.plain_parameters:
+                tool, parameters[tool.name] = with_plain_parameters(tool)
+            names[alias := tool_alias(tool.name)] = tool.name
+            encoded.append(to_json(self.encode_tool(alias, tool)))
+        self._toolboxes.appendleft(Toolbox(specs, b",".join(encoded), names, parameters))
         return self._toolboxes[0]
 
     async def _history(self, request: ModelRequest) -> H:
@@ -87,8 +100,8 @@ class WireModel(Model, Generic[H]):
 
     def body(self, request: ModelRequest, fields: dict[str, Any], *messages: bytes | bytearray | memoryview) -> bytes:
         """A JSON object of the fields, `extra_body` (where null removes one), the tools, and these last pieces."""
-        fields = fields | request.extra_body
-        tools = self.toolbox(request.tools).encoded
+        fields = fields | {made.field: None for made in self.conceded if made.drops_field} | request.extra_body
+        tools = self.tools_template % self.toolbox(request.tools).encoded if request.tools else b""
         for hosted in fields.pop("tools", None) or ():
             tools += b"," * bool(tools) + to_json(hosted)
         head = to_json({name: value for name, value in fields.items() if value is not None})[:-1]
@@ -108,6 +121,7 @@ class WireModel(Model, Generic[H]):
             _connections[loop] = asyncio.Semaphore(connection_limit())
         async with _connections[loop]:
             body = encode(request, history := await self._history(request))
+            conceded = self.conceded.copy()
             if len(body) > self.max_request_bytes:
                 limit = f"{self.name} takes {self.max_request_bytes / 1e6:g} MB"
                 raise ModelError(f"The request has {len(body) / 1e6:.1f} MB, and {limit}.", "too_large")
@@ -133,18 +147,47 @@ class WireModel(Model, Generic[H]):
                 if not (reader.finish and isinstance(error, self.endpoint.faults)):
                     failure = self._explain(error, started=response is not None, late=loop.time() >= deadline - 0.02)
                     failure.usage = reader.usage()
+                    if failure.kind == "invalid":
+                        self._diagnose(failure, request, body, conceded)
                     raise failure from None
             finally:
                 if response:
                     await response.close()
-        names = self.toolbox(request.tools).names
-        parts = reader.parts()
+        toolbox, parts = self.toolbox(request.tools), reader.parts()
         for part in parts:
             if isinstance(part, ToolCall):
-                part.name = names.get(part.name, part.name)
+                self._restore_names(part, toolbox)
+        detail = reader.detail and self._shown(reader.detail)
         yield Completion(
-            parts, reader.finish or "stop", reader.usage(), reasoning_left_out=history.reasoning_left_out[:]
+            parts,
+            reader.finish or "stop",
+            reader.usage(),
+            id=reader.id,
+            detail=detail,
+            reasoning_left_out=history.reasoning_left_out[:],
         )
+
+    def _restore_names(self, call: ToolCall, toolbox: Toolbox) -> None:
+        call.name = toolbox.names.get(call.name, call.name)
+        if real_names := toolbox.parameters.get(call.name):
+            call.arguments = renamed(call.arguments, real_names)
+            aliases = {name: alias for alias, name in real_names.items()}
+            call.opaque = (call.opaque or {"origin": self.origin}) | {"aliases": aliases}
+
+    def _diagnose(self, failure: ModelError, request: ModelRequest, body: bytes, conceded: set[Concession]) -> None:
+        """Find the option or the tool that made a request invalid. `conceded` is as it was for that request."""
+        message = str(failure).rpartition(f"{self.name} at {self.base_url}")[2]
+        for each in self.concessions:
+            was_ours = each not in conceded and each.field not in request.extra_body
+            if was_ours and re.search(each.sign, message, re.IGNORECASE) and b'"%b":' % each.field.encode() in body:
+                self.conceded.add(each)
+                self._toolboxes.clear()
+                failure.remedy = each.remedy
+                return
+        names = self.toolbox(request.tools).names
+        if alias := refused_tool(message, [*names]):
+            failure.tool = names[alias]
+            failure.args = (f"The tool {failure.tool} was refused. {failure}",)
 
     def _unfinished(self, stray: bytes) -> ModelError:
         if not stray.startswith((b"{", b"[", b"<")):
@@ -174,7 +217,7 @@ class WireModel(Model, Generic[H]):
         for key in (getattr(self.endpoint.client, name, None) for name in ("api_key", "auth_token")):
             if isinstance(key, str) and len(key) >= 6:
                 text = text.replace(key, MASK)
-        return printable(" ".join(text.split())[:600])
+        return printable(" ".join(text.split())[:1000])
 
     def failure(self, status: int, body: Any, headers: Mapping[str, str] | None = None) -> ModelError:
         """What an error from the server means. Status 200 is for one that came inside the stream."""
@@ -190,17 +233,20 @@ class WireModel(Model, Generic[H]):
             "auth": f"Access was refused: check {key}. ",
             "not_found": f"The model {self.name!r} was not found: check its name and the URL. ",
             "quota": "The account's quota or balance is spent. ",
+            "refused": "The vendor's safety checks stopped this request. ",
         }.get(kind, "")
         if 300 <= status < 400:
             advice = "It redirects, which is followed only within its own origin: set the new address as the URL. "
         what = "sent an error" if status == 200 else f"answered {status}"
         window = re.search(WINDOW, text, re.IGNORECASE) if kind == "overflow" else None
-        return ModelError(
+        failure = ModelError(
             f"{advice}{self.name} at {self.base_url} {what}: {self._shown(said(body)) or '(no message)'}",
             kind,
-            retry_after=retry_after(headers or {}),
+            retry_after=retry_after(headers or {}, text),
             window=int(window[1]) if window else None,
         )
+        failure.final = (headers or {}).get("x-should-retry") == "false"
+        return failure
 
     async def context_window(self) -> int | None:
         found = await asyncio.to_thread(listed, self) if may_be_listed(self) else None

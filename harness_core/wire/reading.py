@@ -24,6 +24,8 @@ class Reader(ABC):
         """Whether anything else of the reply came in this batch. A ping is not progress."""
         self.finish: Literal["stop", "length", "refused"] | None = None
         """Set once the reply is whole."""
+        self.id = self.detail = ""
+        """As in `Completion`."""
         self._origin = origin
 
     @abstractmethod

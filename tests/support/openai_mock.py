@@ -1,4 +1,4 @@
-"""A model server on loopback whose every byte a test can choose, for any of the three protocols."""
+"""A model server on loopback whose every byte a test can choose, for any of the protocols."""
 
 import asyncio
 import json
@@ -6,12 +6,15 @@ from collections import deque
 from dataclasses import dataclass
 
 from aiohttp import web
+from sdk_types import request_fault
 
 from harness_core import Harness
 
 DONE = b"data: [DONE]\n\n"
 RESET = object()
 """As a reply or a piece of one: drop the connection."""
+MAX_JUDGED = 30
+"""The later requests of a long run only repeat these."""
 
 
 @dataclass
@@ -26,7 +29,10 @@ class Seen:
 
 
 class Mock:
-    """A reply is bytes, a list of bytes and pauses in seconds, an `error(...)`, or a function of the request's JSON."""
+    """A reply is bytes, a list of bytes and pauses in seconds, an `error(...)`, or a function of the request's JSON.
+
+    When it is left, the requests that it got are checked against the types of the vendor's SDK.
+    """
 
     def __init__(self, *replies, then=None, pages=None):
         self.replies, self.then, self.pages = deque(replies), then, pages or {}
@@ -44,6 +50,9 @@ class Mock:
 
     async def __aexit__(self, *_):
         await self._runner.cleanup()
+        for request in self.requests[:MAX_JUDGED]:
+            if fault := request_fault(request.url.path, request.body):
+                raise AssertionError(f"The vendor's SDK would not send this request: {fault}")
 
     @property
     def bodies(self):

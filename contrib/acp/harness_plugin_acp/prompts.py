@@ -2,12 +2,12 @@
 
 from base64 import b64decode
 from collections.abc import Sequence
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
 from acp import schema
 
-from harness_core import Image, UsageError
+from harness_core import File, Image, UsageError
 from harness_plugin_acp.content import fenced
 
 Block = (
@@ -27,18 +27,21 @@ def _mention(uri: str) -> str:
     return f"@{url2pathname(url.path)}{'#' if url.fragment else ''}{url.fragment}"
 
 
-def _image(data: str, media_type: str | None) -> Image:
+def _attachment(data: str, media_type: str | None, uri: str = "") -> Image | File:
+    """An image, or a document if it is a resource, which has a `uri`."""
     try:
         decoded = b64decode("".join(data.split()), validate=True)
     except ValueError as error:
         raise UsageError(f"An attachment is not valid base64: {error}.") from error
+    if uri and not Image.type_of(decoded):
+        return File(decoded, media_type or "application/octet-stream", unquote(uri.rpartition("/")[2]))
     return Image.from_bytes(decoded, f"An attachment ({media_type or 'data'})")
 
 
-def read_prompt(blocks: Sequence[Block]) -> tuple[str, list[str | Image]]:
+def read_prompt(blocks: Sequence[Block]) -> tuple[str, list[str | Image | File]]:
     """What the user typed, with mentions in their places; and what they attached."""
     typed = ""
-    attached: list[str | Image] = []
+    attached: list[str | Image | File] = []
     for block in blocks:
         words = ""
         match block:
@@ -50,8 +53,8 @@ def read_prompt(blocks: Sequence[Block]) -> tuple[str, list[str | Image]]:
                 words = _mention(resource.uri)
                 attached.append(f"\n\n{words}:\n{fenced(resource.text)}")
             case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as resource):
-                attached.append(_image(resource.blob, resource.mime_type))
+                attached.append(_attachment(resource.blob, resource.mime_type, resource.uri))
             case schema.ImageContentBlock() | schema.AudioContentBlock():
-                attached.append(_image(block.data, block.mime_type))
+                attached.append(_attachment(block.data, block.mime_type))
         typed += " " * bool(typed[-1:].strip() and words[:1].strip()) + words
     return typed, attached

@@ -13,6 +13,7 @@ from harness_core import (
     Event,
     Harness,
     HarnessError,
+    File,
     Image,
     Log,
     Pending,
@@ -169,7 +170,7 @@ class Session:
             return None
         return chosen.decision if (chosen := offered.get(response.outcome.option_id)) else None
 
-    async def _take_turn(self, typed: str, attached: list[str | Image]) -> None:
+    async def _take_turn(self, typed: str, attached: list[str | Image | File]) -> None:
         if command := COMMAND.fullmatch(typed):
             reply = await self._commands.run(command[1], (command[2] or "").strip())
             if reply.text:

@@ -12,6 +12,7 @@ from contextlib import aclosing
 from types import SimpleNamespace
 
 import pytest
+from documents import pdf
 from acp import RequestError, schema
 from acp_editor import Editor, editor, streamed
 from PIL import Image
@@ -218,6 +219,7 @@ async def test_slash_commands_are_advertised_and_run(scripted_server, workspace)
 async def test_mentions_files_and_images_reach_the_model(scripted_server, workspace):
     Image.new("RGB", (4, 4)).save(png := io.BytesIO(), "PNG")
     unsaved = schema.TextResourceContents(uri=(workspace / "b.py").as_uri() + "#L1:2", text="unsaved = True")
+    bill = schema.BlobResourceContents(uri="file:///a%20bill.pdf", blob=base64.b64encode(pdf().data).decode())
     server = scripted_server("Seen.")
     async with editor(server, workspace) as zed:
         await zed.say(
@@ -226,10 +228,12 @@ async def test_mentions_files_and_images_reach_the_model(scripted_server, worksp
             " with",
             schema.EmbeddedResourceContentBlock(resource=unsaved),
             image_block(base64.b64encode(png.getvalue()).decode(), "image/png"),
+            schema.EmbeddedResourceContentBlock(resource=bill),
         )
     sent = json.dumps(server.requests[0]["messages"], ensure_ascii=False)
     assert f"Compare @{workspace}/a é.py with @{workspace}/b.py#L1:2" in sent
     assert "unsaved = True" in sent and "data:image/png;base64" in sent
+    assert "a bill.pdf" in sent and "The total is 42." in sent
 
 
 async def test_bad_requests_name_their_cause_and_the_server_goes_on(scripted_server, workspace):

@@ -16,14 +16,17 @@ __all__ = ["MessagesModel"]
 HOME = "https://api.anthropic.com"
 DEFAULT_MODEL = "claude-sonnet-5-6"
 KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
-
+CLOUDS = ("bedrock", "vertex", "foundry")
 
 __getattr__ = lazy_exports(__name__, MessagesModel="model")
 
 
 class Settings(PluginSettings):
+    """The `anthropic` table."""
+
     cache: Literal["5m", "1h", "off"] = Field("5m", description="How long the vendor keeps the prompt cached.")
     hosted_search: bool = Field(False, description="Offer the vendor's own web search.")
+    structured_output: bool = Field(True, description="Have Claude enforce an output's schema, where it can.")
     idle_timeout: float = Field(300, gt=0, description="Seconds that a reply may be silent.")
 
 
@@ -32,7 +35,9 @@ def _key_variable() -> str | None:
 
 
 class Adapter(ModelAdapter):
-    vendors = ("anthropic",)
+    """Connects to Anthropic, to a cloud that sells Claude, or to another server that speaks Messages."""
+
+    vendors = ("anthropic", *CLOUDS)
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -44,6 +49,11 @@ class Adapter(ModelAdapter):
     async def connect(self, spec: ModelSpec) -> Model:
         from harness_core.wire import Endpoint, check_endpoint, http_client
 
+        if spec.vendor in CLOUDS:
+            from harness_plugin_anthropic import clouds
+            from harness_plugin_anthropic.model import MessagesModel
+
+            return MessagesModel(spec.name, clouds.connect(spec), **self._settings.model_dump())
         url = (spec.base_url or os.environ.get("ANTHROPIC_BASE_URL") or HOME).rstrip("/").removesuffix("/v1")
         # Many vendors speak this protocol, and what is in the ANTHROPIC_ variables is not for them.
         ambient = url == HOME or not spec.base_url or spec.name.startswith("claude-")

@@ -1,40 +1,96 @@
 """Messages as the protocol wants them: turns that alternate, each a list of blocks."""
 
 from base64 import b64encode
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
 from harness_core import File, Image, Message, Part, Text, ToolCall
 from harness_core.wire import History, tool_alias
 
+Block = dict[str, Any]
+THINKING = ("thinking", "redacted_thinking")
+
+
+class Written(NamedTuple):
+    """A reply's blocks, and where they stand in the encoded history."""
+
+    start: int
+    end: int
+    blocks: list[Block]
+
 
 class MessagesHistory(History):
     """`data` ends inside the last turn, after its last block, as the next message may belong to that turn."""
 
-    role = ""
+    def __init__(self, origin: str) -> None:
+        super().__init__(origin, r"[\w-]{1,64}")
+        self.role = ""
+        """That of the last turn."""
+        self._searches: set[str] = set()
+        """The ids of the server's own calls that have no result yet. Beside one of ours, they run a step later."""
+        self._searching: list[Written] = []
+        """The replies that made them."""
 
     def add(self, message: Message) -> None:
         blocks = [block for part in message.parts if (block := self._block(part))]
         if message.role == "tool":
-            call, content = self.open_calls.pop(message.call_id), blocks or "(no output)"
-            blocks = [{"type": "tool_result", "tool_use_id": call, "content": content, "is_error": message.is_error}]
-        role = "assistant" if message.role == "assistant" else "user"
-        if not blocks or (role == "assistant" and not any(b["type"] in ("text", "tool_use") for b in blocks)):
+            blocks = [self._result(message, blocks)]
+        elif message.role == "assistant":
+            speaks = any(block["type"] in ("text", "tool_use") for block in blocks)
+            blocks = [block for block in blocks if self._pair(block)] if speaks else []
+        elif blocks:
+            self._drop_searches()
+        if not blocks:
             return
+        role = "assistant" if message.role == "assistant" else "user"
         opening = b'%b{"role":"%b","content":[' % (b"]}," if self.role else b"", role.encode())
-        self.data += (b"," if role == self.role else opening) + to_json(blocks)[1:-1]
-        self.role = role
+        self.data += b"," if role == self.role else opening
+        start, self.role = len(self.data), role
+        self.data += to_json(blocks)[1:-1]
+        if self._searches and role == "assistant":
+            self._searching.append(Written(start, len(self.data), blocks))
 
-    def _block(self, part: Part) -> dict[str, Any] | None:
+    def _result(self, message: Message, blocks: list[Block]) -> Block:
+        is_error = message.is_error
+        if is_error and any(block["type"] != "text" for block in blocks):  # A result marked as failed holds only text.
+            is_error, blocks = False, [{"type": "text", "text": "The call failed."}, *blocks]
+        call, content = self.open_calls.pop(message.call_id), blocks or "(no output)"
+        return {"type": "tool_result", "tool_use_id": call, "content": content, "is_error": is_error}
+
+    def _pair(self, block: Block) -> bool:
+        """Match the server's calls with their results. False for a result whose call is no longer in view."""
+        if block["type"] == "server_tool_use":
+            self._searches.add(block["id"])
+        elif "tool_use_id" in block:
+            if block["tool_use_id"] not in self._searches:
+                return False
+            self._searches.remove(block["tool_use_id"])
+        return True
+
+    def _drop_searches(self) -> None:
+        """Once the user's turn holds text, the API no longer runs them, and refuses a call with no result."""
+        while self._searching:
+            start, end, blocks = self._searching.pop()
+            kept: list[Block] = []
+            after_a_gap = False
+            for block in blocks:
+                # Thinking that the gap would join to other thinking would count as changed.
+                joins = after_a_gap and kept and kept[-1]["type"] in THINKING and block["type"] in THINKING
+                if not (after_a_gap := bool(joins) or block.get("id") in self._searches):
+                    kept.append(block)
+            self.data[start:end] = to_json(kept)[1:-1]
+        self._searches.clear()
+
+    def _block(self, part: Part) -> Block | None:
         if isinstance(part, Text):
             return {"type": "text", "text": part.text, **self.opened(part.opaque)} if part.text.strip() else None
-        if isinstance(part, Image):
+        if isinstance(part, Image | File):
             source = {"type": "base64", "media_type": part.media_type, "data": b64encode(part.data).decode()}
-            return {"type": "image", "source": source}
+            if isinstance(part, Image):
+                return {"type": "image", "source": source}
+            return {"type": "document", "source": source, "title": part.name[:500] or "document"}
         if isinstance(part, ToolCall):
-            call = {"id": self.call_id(part), "name": tool_alias(part.name), "input": from_json(part.arguments)}
+            call = {"id": self.call_id(part), "name": tool_alias(part.name), "input": from_json(self.arguments(part))}
             return {"type": "tool_use", **call}
-        if isinstance(part, File):
-            return self._block(part.as_part())
         return self.opened(part.opaque)

@@ -17,6 +17,8 @@ PIECES = {
 
 
 class MessagesReader(Reader):
+    """Reads one reply."""
+
     def __init__(self, origin: str) -> None:
         super().__init__(origin)
         self.paused = False
@@ -36,10 +38,12 @@ class MessagesReader(Reader):
                     key = block["type"]
                     self._add(event["index"], {"type": f"{key}_delta", key: block.get(key) or ""})
             elif kind == "message_start":
-                self._usage = event["message"].get("usage") or {}
+                self.id, self._usage = event["message"].get("id") or "", event["message"].get("usage") or {}
             elif kind == "message_delta":
                 self._usage |= {name: count for name, count in (event.get("usage") or {}).items() if count}
                 if reason := event["delta"].get("stop_reason"):
+                    why = event["delta"].get("stop_details") or {}
+                    self.detail = ": ".join(filter(None, [why.get("category"), why.get("explanation")]))
                     self.paused = reason == "pause_turn"
                     self.finish = "refused" if reason == "refusal" else "length" if reason in CUT_SHORT else "stop"
             elif kind == "message_stop":
@@ -88,4 +92,6 @@ class MessagesReader(Reader):
         if not (usage := self._usage):
             return None
         read, written = usage.get("cache_read_input_tokens") or 0, usage.get("cache_creation_input_tokens") or 0
-        return Usage((usage.get("input_tokens") or 0) + read + written, usage.get("output_tokens") or 0, read, written)
+        thought = (usage.get("output_tokens_details") or {}).get("thinking_tokens") or 0
+        sent = (usage.get("input_tokens") or 0) + read + written
+        return Usage(sent, usage.get("output_tokens") or 0, read, written, thought)

@@ -2,17 +2,21 @@
 
 import anthropic
 import pytest
-from openai_mock import Mock, messages, recorder, sse
+from openai_mock import Mock, error, messages, recorder, sse
+from sdk_types import as_sse, messages_events
 
-from harness_core import Usage
+from harness_core import Run, Usage
 from harness_plugin_anthropic import MessagesModel
 from harness_plugin_anthropic.abilities import abilities_of
 
 MODEL = "claude-opus-5-6"
 CALL = {"type": "tool_use", "id": "toolu_1", "name": "note", "input": {"n": 1}}
+PAGE = {"url": "https://example.com", "title": "News"}
+HIT = {"type": "web_search_result", "encrypted_content": "sealed", **PAGE}
+CITATION = {"type": "web_search_result_location", "encrypted_index": "at", "cited_text": "Found", **PAGE}
 SEARCH = [
     {"type": "server_tool_use", "id": "srv", "name": "web_search", "input": {"query": "news"}},
-    {"type": "web_search_tool_result", "tool_use_id": "srv", "content": [{"encrypted_content": "sealed"}]},
+    {"type": "web_search_tool_result", "tool_use_id": "srv", "content": [HIT]},
 ]
 
 
@@ -21,7 +25,7 @@ async def test_blocks_go_back_untouched_and_in_place_after_a_reload(tmp_path):
         {"type": "thinking", "thinking": "", "signature": "sig"},
         {"type": "redacted_thinking", "data": "hidden"},
         *SEARCH,
-        {"type": "text", "text": "Found.", "citations": [{"encrypted_index": "at"}]},
+        {"type": "text", "text": "Found.", "citations": [CITATION]},
     ]
     async with Mock(messages(*blocks, " "), messages("Done.")) as mock:
         for _ in range(2):
@@ -105,3 +109,52 @@ async def test_the_users_own_client_is_used():
 )
 def test_thinking_is_spelt_for_the_models_generation(name, kind):
     assert abilities_of(name).thinking_fields("high", 32_000).get("thinking", {}).get("type") == kind
+
+
+@pytest.mark.parametrize("interrupts", [True, False])
+async def test_a_search_left_open_beside_a_call_is_dropped_once_the_user_speaks(interrupts):
+    async def note(run: Run, n: int) -> str:
+        if interrupts:
+            run.notice("Stop searching.")
+        return "noted"
+
+    first, second = ({"type": "thinking", "thinking": word, "signature": "sig"} for word in ("One", "Two"))
+    replies = messages(first, SEARCH[0], second, CALL), messages(SEARCH[1], "Found."), messages("Done.")
+    async with Mock(*replies) as mock, mock.harness(MODEL, tools=[note]) as harness:
+        for _ in range(2):
+            await harness.run("Go.", session="s")
+    kept = [first, CALL] if interrupts else [first, SEARCH[0], second, CALL]
+    assert [body["messages"][1]["content"] for body in mock.bodies[1:]] == [kept, kept]
+    assert (SEARCH[1] in mock.bodies[2]["messages"][3]["content"]) != interrupts
+
+
+async def test_hosted_search_takes_the_place_of_a_tool_with_its_name():
+    def web_search(query: str) -> str:
+        return "nothing"
+
+    async with Mock(messages("Done.")) as mock:
+        await mock.run(MODEL, tools=[web_search], settings={"anthropic": {"hosted_search": True}})
+    assert mock.bodies[0]["tools"] == [{"type": "web_search_20250305", "name": "web_search"}]
+
+
+async def test_arguments_stream_as_they_are_written_unless_a_gateway_refuses_that():
+    refusal = error(400, "tools.0.custom.eager_input_streaming: Extra inputs are not permitted")
+    async with Mock(refusal, messages("Done.")) as mock:
+        assert (await mock.run(MODEL, tools=[recorder()[0]], only=["anthropic", "retry"])).stop == "done"
+    assert [body["tools"][0].get("eager_input_streaming") for body in mock.bodies] == [True, None]
+
+
+async def test_a_refusal_gives_its_reason_and_thinking_is_counted():
+    details = {"type": "refusal", "category": "cyber", "explanation": "It is an exploit."}
+    async with Mock(as_sse(messages_events("", [], stop_reason="refusal", stop_details=details))) as mock:
+        result = await mock.run(MODEL)
+    assert result.detail == f"{MODEL} refused to answer (cyber: It is an exploit.)."
+    assert result.usage.reasoning_tokens == 4
+
+
+@pytest.mark.parametrize(("name", "limit", "budget"), [("glm-5.3", 32_000, 16_384), ("unknown", 8192, 4096)])
+async def test_another_vendors_model_has_room_to_answer_and_the_version_that_it_knows(name, limit, budget):
+    async with Mock(messages("Done.")) as mock:
+        await mock.run(f"anthropic:{name}", thinking="high")
+    assert (mock.bodies[0]["max_tokens"], mock.bodies[0]["thinking"]["budget_tokens"]) == (limit, budget)
+    assert mock.requests[0].headers["anthropic-version"] == "2023-06-01"

@@ -36,6 +36,7 @@ def _run(parser: ArgumentParser) -> None:
     parser.add_argument("task", metavar="TASK", nargs="*", help="What to do. Piped input is added to it.")
     parser.add_argument("--session", metavar="ID", default=SUPPRESS, help="Name the session, or continue that one.")
     parser.add_argument("--image", metavar="FILE", action="append", default=[], help="Attach an image.")
+    parser.add_argument("--file", metavar="FILE", action="append", default=[], help="Attach a PDF or a text file.")
     _running(parser)
 
 

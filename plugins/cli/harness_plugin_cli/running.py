@@ -29,6 +29,7 @@ from harness_core import (
     without_password,
 )
 from harness_core.frontend import COMMAND, Ask, Asker, SlashCommands
+from harness_plugin_cli.attachments import attachment
 from harness_plugin_cli.asking import LineReader, someone_is_there
 from harness_plugin_cli.choosing import harness_for
 from harness_plugin_cli.progress import Progress, note, print_json
@@ -110,7 +111,7 @@ async def run(args: Namespace) -> int:
     piped = piped_input(needed=not task or "-" in args.task)
     if not (task + piped).strip():
         raise UsageError('Give a task, as in: harness run "Fix the failing test"')
-    images = [Image.from_path(path) for path in args.image]
+    attached = [*map(Image.from_path, args.image), *map(attachment, args.file)]
     may_ask = someone_is_there() and not args.json
     async with await harness_for(args.session, _arguments(args), may_ask=may_ask) as harness:
         session = harness.new_session_id() if args.session is None else args.session
@@ -122,7 +123,7 @@ async def run(args: Namespace) -> int:
                 note(reply.text)
             task = reply.prompt
         prompt = "\n\n".join(filter(str.strip, [task, piped]))
-        events = harness.stream([prompt, *images], session=session)
+        events = harness.stream([prompt, *attached], session=session)
         if not args.json:
             note(f"Session {session}")  # Now, because after a crash this is how to find it.
         return await _follow(harness, session, events, args)

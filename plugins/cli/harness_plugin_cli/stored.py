@@ -23,6 +23,7 @@ from harness_core import (
     shorten,
 )
 from harness_core.frontend import STATUS_WORDS, call_line, usage_text
+from harness_plugin_cli.attachments import with_attachments
 from harness_plugin_cli.progress import note, print_json
 from harness_plugin_cli.running import store_flag
 from harness_plugin_cli.summaries import pending_text, session_rows
@@ -47,8 +48,7 @@ async def sessions(args: Namespace) -> int:
 def _lines(entry: Entry) -> Iterator[str]:
     match entry:
         case Prompt():
-            images = " [image]" * sum(part.type == "image" for part in entry.parts)
-            yield "\n" + textwrap.indent(entry.text + images, "> ")
+            yield "\n" + textwrap.indent(with_attachments(entry), "> ")
         case Reply():
             yield entry.text.strip()
             for call in (part for part in entry.parts if isinstance(part, ToolCall)):

@@ -39,7 +39,11 @@ class Item:
     blob: str = ""
 
     async def text(self, run: Run) -> str:
-        return (await run.blobs.get(self.blob)).decode() if self.blob else spell(self.parts)
+        """The whole text, and after it that of each file."""
+        texts = [(await run.blobs.get(self.blob)).decode() if self.blob else spell(self.parts)]
+        for file in (part for part in self.parts if isinstance(part, File) and part.text_blob):
+            texts.append(f"Text of {file.name or 'the file'}:\n{run.mask((await run.blobs.get(file.text_blob)).decode())}")
+        return "\n".join(texts)
 
 
 def _item(entry: Entry) -> Item | None:
@@ -109,8 +113,10 @@ async def _page(run: Run, item: Item, offset: int, tokens: int) -> ToolResult:
     page = _fitting(run, text[offset:], tokens)
     if (end := offset + len(page)) < len(text):
         page += f"\n[Characters {offset} to {end} of {len(text)}. recall(id={item.id}, offset={end}) reads on.]"
-    images = [part for part in item.parts if isinstance(part, Image | File) and not offset]
-    return ToolResult([Text(page), *images])
+    images = [part for part in item.parts if isinstance(part, Image)]
+    # A file itself adds to its text only if the model can see its pages, and a large one would fill the window again.
+    files = [part for part in item.parts if isinstance(part, File) and run.model.takes(part) and part.tokens <= tokens]
+    return ToolResult([Text(page)] if offset else [Text(page), *images, *files])
 
 
 def _search(items: list[Item], texts: list[str], query: str, most: int) -> list[str]:

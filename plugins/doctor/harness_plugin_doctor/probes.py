@@ -34,6 +34,7 @@ class Probes:
     def __init__(self, run: Run) -> None:
         self._run, self._model = run, run.model
         self._window: int | None = None
+        self._refused: list[Finding] = []
 
     def identity(self) -> Finding:
         """Which model is tried, and where its key came from."""
@@ -76,6 +77,8 @@ class Probes:
                 is_needed = name in ("reply", "tool call")
                 finding = Finding(name, str(error), "fail" if is_needed else "warn", ADVICE.get(error.kind, advice))
             yield finding
+            while self._refused:
+                yield self._refused.pop(0)
             if name == "reply" and finding.status == "fail":
                 return
         used = self._run.usage
@@ -84,7 +87,14 @@ class Probes:
 
     async def _ask(self, said: str | list[Message], **options: Any) -> Completion:
         limit = min(REPLY_TOKENS, self._run.harness.config.core.max_output_tokens or REPLY_TOKENS)
-        return await self._run.complete(said, purpose="doctor", max_output_tokens=limit, **options)
+        while True:
+            try:
+                return await self._run.complete(said, purpose="doctor", max_output_tokens=limit, **options)
+            except ModelError as error:
+                if not error.remedy:
+                    raise
+                advice = f"In each run one request fails, and then {error.remedy}. Please report it."
+                self._refused.append(Finding("option", str(error), "warn", advice))
 
     async def _call_and_answer(self, prompt: str, **options: Any) -> list[Completion]:
         """The reply to a prompt and, if it has calls, the reply to their results."""

@@ -65,6 +65,13 @@ def test_a_server_that_leaves_calls_as_text_fails_with_the_option_that_mends_it(
     assert "--context-window" in found["window"]["advice"]
 
 
+def test_an_option_that_runs_would_do_without_is_a_warning(doctor):
+    refusal = b'data: {"error": {"code": 400, "message": "Unknown field stream_options"}}\n\n'
+    with ScriptedServer(refusal, then=capable) as server:
+        done, found = doctor("--model", "m", "--base-url", server.url)
+    assert (done.returncode, found["reply"]["status"], found["option"]["status"]) == (0, "ok", "warn")
+
+
 def test_a_model_that_does_not_answer_gets_one_request_and_its_key_is_not_shown(doctor):
     key = "sk-doctor-0123456789abcdef"
     echo = b"data: %b\n\n" % json.dumps({"error": {"message": f"busy, {key}"}}).encode()

@@ -5,21 +5,21 @@ from base64 import b64decode
 from contextlib import suppress
 from typing import Any
 
-from harness_core import Image, Text, UsageError
+from harness_core import File, Image, Text, UsageError, is_pdf
 
 
-def _binary(encoded: str, media_type: str, name: str) -> Text | Image:
+def _binary(encoded: str, media_type: str, name: str) -> Text | Image | File:
     data = b""
     with suppress(ValueError):
         data = b64decode(encoded)
     with suppress(UsageError):
-        return Image.from_bytes(data)
+        return File(data, name=name.rpartition("/")[2]) if is_pdf(data) else Image.from_bytes(data)
     if data and (media_type.startswith("text/") or media_type.endswith(("json", "xml"))):
         return Text(data.decode(errors="replace"))
     return Text(f"[{name}: {len(data):,} bytes of {media_type or 'binary data'}, which cannot be shown]")
 
 
-def resource_part(resource: dict[str, Any]) -> Text | Image:
+def resource_part(resource: dict[str, Any]) -> Text | Image | File:
     if "text" in resource:
         return Text(resource["text"])
     return _binary(resource.get("blob", ""), resource.get("mimeType", ""), resource.get("uri", ""))
@@ -30,7 +30,7 @@ def resource_line(resource: dict[str, Any]) -> str:
     return f"{resource.get('uri') or resource.get('uriTemplate')} ({about})"
 
 
-def block_parts(block: dict[str, Any]) -> list[Text | Image]:
+def block_parts(block: dict[str, Any]) -> list[Text | Image | File]:
     match block.get("type"):
         case "text":
             return [Text(block["text"])]
@@ -51,7 +51,7 @@ def _repeats(structured: Any, text: str) -> bool:
     return structured in said or (isinstance(structured, dict) and any([*structured.values()] == [s] for s in said))
 
 
-def result_parts(result: dict[str, Any]) -> list[Text | Image]:
+def result_parts(result: dict[str, Any]) -> list[Text | Image | File]:
     blocks, structured = result.get("content", []), result.get("structuredContent")
     parts = [part for block in blocks for part in block_parts(block)]
     texts = [part.text for part in parts if isinstance(part, Text)]

@@ -14,6 +14,7 @@ from pydantic_core import to_json
 from harness_core import (
     Completion,
     Event,
+    File,
     Image,
     Message,
     ModelError,
@@ -23,24 +24,28 @@ from harness_core import (
     ToolCall,
     ToolSpec,
 )
-from harness_core.wire import History, tool_alias
-from harness_plugin_openai.base import OpenAIModel, data_url
+from harness_core.wire import Concession, History, schema_in_words, tool_alias, without
+from harness_plugin_openai.base import LEFT_OUT_IF_REFUSED, LOWEST_EFFORT, OpenAIModel, data_url, pdf_fields
 from harness_plugin_openai.chat_reader import ChatReader
 from harness_plugin_openai.profile import Profile
 from harness_plugin_openai.responses import ResponsesModel
 from harness_plugin_openai.vendors import MISTRAL_TEMPLATE
 
+SCHEMA = schema_in_words("response_format", r"response.format|json.schema|structured.output|grammar")
+# The name of an Azure deployment need not say which model it is.
+BY_RESPONSES = Concession("messages", r"function tools with reasoning_effort are not", "the Responses protocol is used")
+
+
+def _block(part: Text | Image | File) -> dict[str, Any]:
+    if isinstance(part, Image):
+        return {"type": "image_url", "image_url": {"url": data_url(part)}}
+    return {"type": "file", "file": pdf_fields(part)} if isinstance(part, File) else {"type": "text", "text": part.text}
+
 
 def _content(parts: list[Any]) -> str | list[dict[str, Any]]:
-    if Image not in map(type, parts):
+    if not any(isinstance(part, Image | File) for part in parts):
         return "\n\n".join([part.text for part in parts if isinstance(part, Text)])
-    return [
-        {"type": "image_url", "image_url": {"url": data_url(p)}}
-        if isinstance(p, Image)
-        else {"type": "text", "text": p.text}
-        for p in parts
-        if isinstance(p, Image) or p.text.strip()
-    ]
+    return [_block(part) for part in parts if not isinstance(part, Text) or part.text.strip()]
 
 
 class ChatHistory(History):
@@ -49,7 +54,7 @@ class ChatHistory(History):
     def __init__(self, origin: str, profile: Profile) -> None:
         super().__init__(origin, profile.id_pattern, profile.id_length)
         self._profile, self._last_role = profile, ""
-        self._attached: list[Text | Image] = []
+        self._attached: list[Text | Image | File] = []
         self._last_user: tuple[int, list[Any]] = 0, []
         """Where the last user message starts in `data`, and its parts."""
 
@@ -76,12 +81,12 @@ class ChatHistory(History):
         self.data += b"," + to_json(wire)
 
     def _add_result(self, message: Message) -> None:
-        """A tool message holds only text, so images follow the last result, in a user message."""
+        """A tool message holds only text, so images and files follow the last result, in a user message."""
         call = self.open_calls.pop(message.call_id)
         text = "\n".join([part.text for part in message.parts if isinstance(part, Text)])
         self._write({"role": "tool", "tool_call_id": call, "content": text if text.strip() else "(no output)"})
-        if images := [part for part in message.parts if isinstance(part, Image)]:
-            self._attached += [Text(f"From the result of tool call {call}, not from the user:"), *images]
+        if attached := [part for part in message.parts if isinstance(part, Image | File)]:
+            self._attached += [Text(f"From the result of tool call {call}, not from the user:"), *attached]
         if self._attached and not self.open_calls:
             self._write_user(self._attached)
             self._attached = []
@@ -101,14 +106,14 @@ class ChatHistory(History):
         elif thought and way != "never":
             if "reasoning_details" in kept:
                 wire["reasoning_details"] = kept["reasoning_details"]
-            elif "field" in kept:
+            elif "field" in kept and way != "tags":
                 wire[kept["field"]] = thought.text
-            elif way == "inline":
+            elif way in ("inline", "tags"):
                 wire["content"] = f"<think>{thought.text}</think>\n\n{text}"
         return wire
 
     def _call(self, call: ToolCall) -> dict[str, Any]:
-        function = {"name": tool_alias(call.name), "arguments": call.arguments}
+        function = {"name": tool_alias(call.name), "arguments": self.arguments(call)}
         return {"id": self.call_id(call), "type": "function", "function": function, **self.opened(call.opaque)}
 
 
@@ -116,6 +121,10 @@ class ChatModel(OpenAIModel[ChatHistory]):
     """A model that speaks Chat Completions, through a client of your own: `ChatModel(name, AsyncOpenAI(...))`."""
 
     protocol = "chat"
+    concessions = (
+        *(BY_RESPONSES, LOWEST_EFFORT, SCHEMA, *LEFT_OUT_IF_REFUSED),
+        *map(without, ("cache_control", "reasoning_effort", "seed", "stream_options")),
+    )
     _strict_twin: "ChatModel | None" = None
     """The same model with turns that alternate, once its server has asked for that."""
 
@@ -132,16 +141,16 @@ class ChatModel(OpenAIModel[ChatHistory]):
         return f"/deployments/{quote(self.name, safe='')}/chat/completions" if by_deployment else "/chat/completions"
 
     @cached_property
-    def _searcher(self) -> ResponsesModel:
+    def _responses_twin(self) -> ResponsesModel:
         twin = ResponsesModel(
-            self.name, self.endpoint, self.profile, hosted_search=True, idle_timeout=self.idle_timeout
+            self.name, self.endpoint, self.profile, hosted_search=self.hosted_search, idle_timeout=self.idle_timeout
         )
         twin.key_variable = self.key_variable
         return twin
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Event | Completion, None]:
-        if self.profile.search == "responses" and self.searches(request):
-            return self._searcher.stream(request)
+        if BY_RESPONSES in self.conceded or (self.profile.search == "responses" and self.searches(request)):
+            return self._responses_twin.stream(request)
         if self._strict_twin:
             return self._strict_twin.stream(request)
         events = self.exchange(request, self._path, self._encode, ChatReader(self.origin, self.profile))
@@ -174,7 +183,9 @@ class ChatModel(OpenAIModel[ChatHistory]):
         )
         for old, new in profile.rename.items():
             fields[new] = fields.pop(old, None)
-        fields |= profile.body | profile.thinking_fields(request.thinking)
+        fields |= profile.body | self.thinking_fields(request)
+        if SCHEMA not in self.conceded and (output := self.output_format(request)):
+            fields["response_format"] = {"type": "json_schema", "json_schema": output}
         may_search = self.searches(request) and (profile.search_beside_tools or not request.tools)
         if may_search and isinstance(profile.search, dict):
             fields |= profile.search

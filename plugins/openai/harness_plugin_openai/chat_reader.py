@@ -10,8 +10,15 @@ from harness_plugin_openai.profile import Profile
 
 TAGS = {"<think>": "</think>", "<thought>": "</thought>"}
 CUT_SHORT = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
-REFUSED = ("content_filter", "sensitive")
-BROKEN = ("error", "network_error", "insufficient_system_resource", "abort")
+REFUSED = ("content_filter", "sensitive", "safety", "recitation", "blocklist", "prohibited_content", "spii", "refusal")
+BROKEN = (
+    "error",
+    "network_error",
+    "insufficient_system_resource",
+    "abort",
+    "function_call_filter",
+    "malformed_function_call",
+)
 
 
 @dataclass(slots=True)
@@ -39,6 +46,8 @@ class Draft:
 
 
 class ChatReader(Reader):
+    """Reads one reply."""
+
     def __init__(self, origin: str, profile: Profile) -> None:
         super().__init__(origin)
         self._snapshots = profile.reasoning_snapshots
@@ -76,9 +85,11 @@ class ChatReader(Reader):
                 if "usage" in choice:
                     self._count(choice["usage"])
                 if reason := choice.get("finish_reason"):
-                    if reason in BROKEN:
+                    self.id, word = str(event.get("id") or ""), reason.partition(":")[0].lower()
+                    if word in BROKEN:  # Gemini puts its own reason after a colon.
                         raise StreamFault(event.get("error") or choice.get("error") or f"finish reason: {reason}")
-                    self._end(reason)
+                    self.detail = "" if word == "stop" else reason
+                    self._end(word)
             elif event.get("object") == "error" or (event.get("base_resp") or {}).get("status_code"):
                 raise StreamFault(event)
             if "usage" in event:

@@ -14,6 +14,8 @@ Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
 
 @dataclass(frozen=True)
 class Profile:
+    """One vendor's dialect. The defaults are those of plain Chat Completions."""
+
     name: str
     """The prefix in `vendor:model`."""
     base_url: str | None = None
@@ -44,7 +46,8 @@ class Profile:
     Without `off`, the model always thinks, and gets its lowest effort. `on` and `effort` stand in for each other.
     """
     efforts: tuple[Effort, ...] = ("low", "medium", "high")
-    reasoning_back: Literal["never", "as_received", "inline", "reasoning", "reasoning_content"] = "as_received"
+    reasoning_back: Literal["never", "as_received", "inline", "tags", "reasoning", "reasoning_content"] = "as_received"
+    """`tags` puts it in `<think>` tags. `inline` does so only if it came in no field of its own."""
     reasoning_required: bool = False
     """Whether every assistant message needs that field, if only an empty one."""
     reasoning_snapshots: bool = False
@@ -54,11 +57,20 @@ class Profile:
     search: dict[str, Any] | Literal["responses"] = field(default_factory=dict)
     """The fields that turn on its web search, or "responses" if only that protocol has it."""
     search_beside_tools: bool = True
+    structured_output: Literal["never", "without_tools", "always"] = "never"
+    """When it is asked to enforce an output's schema. Many servers that do so can then make no tool call."""
+    takes_pdf: bool = False
+    cache_key: str | None = None
+    """The field that takes a key for each session, by which the vendor finds its cache."""
+    system_in_input: bool = False
+    """On Responses, whether the system text must lead `input`, because `instructions` would not be cached."""
 
     id_pattern: str = r"[\w-]{1,40}"
     id_length: int = 16
     inline_schemas: bool = False
     """Whether tool schemas must have no `$ref`, and a type on every node."""
+    plain_parameters: bool = False
+    """Whether a tool's parameter names may hold only ASCII letters, digits and `_.-`."""
     user_after_tool: bool = True
     user_after_user: bool = True
     """Whether a user message may follow another. If not, as in some chat templates, the two are joined."""
@@ -71,10 +83,12 @@ class Profile:
     """Fields that differ for the models in whose name a pattern is found. Later ones win."""
 
     def for_model(self, name: str) -> "Profile":
+        """The profile with the variants that apply to one model."""
         changes = [change for pattern, change in self.variants.items() if re.search(pattern, name, re.IGNORECASE)]
         return replace(self, **{key: value for change in changes for key, value in change.items()})
 
     def thinking_fields(self, wanted: str | None) -> dict[str, Any]:
+        """The Chat Completions fields for a value of the `thinking` setting."""
         if wanted is None:
             return self.thinking.get("default", {})
         on, effort = self.thinking.get("on"), self.thinking.get("effort")

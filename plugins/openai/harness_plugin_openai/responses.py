@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from harness_core import (
     Completion,
     Event,
+    File,
     Image,
     Message,
     ModelRequest,
@@ -21,28 +22,35 @@ from harness_core import (
     Usage,
     VendorBlock,
 )
-from harness_core.wire import History, Reader, StreamFault, tool_alias
-from harness_plugin_openai.base import OpenAIModel, data_url
+from harness_core.wire import History, Reader, StreamFault, schema_in_words, tool_alias, without
+from harness_plugin_openai.base import LEFT_OUT_IF_REFUSED, LOWEST_EFFORT, OpenAIModel, data_url, pdf_fields
 
 REASONING_DELTAS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
+SCHEMA = schema_in_words("format", r"text\.format|response.format|json.schema")
+WITHOUT_REASONING = without("reasoning")._replace(sign=r"reasoning\.(effort|summary)")
+
+
+def _input(part: Part) -> dict[str, Any] | None:
+    if isinstance(part, Image):
+        return {"type": "input_image", "image_url": data_url(part), "detail": "auto"}
+    if isinstance(part, File):
+        return {"type": "input_file", **pdf_fields(part)}
+    return {"type": "input_text", "text": part.text} if isinstance(part, Text) and part.text.strip() else None
 
 
 def _inputs(parts: list[Part]) -> list[dict[str, Any]]:
-    return [
-        {"type": "input_image", "image_url": data_url(part), "detail": "auto"}
-        if isinstance(part, Image)
-        else {"type": "input_text", "text": part.text}
-        for part in parts
-        if isinstance(part, Image) or (isinstance(part, Text) and part.text.strip())
-    ]
+    return [block for part in parts if (block := _input(part))]
 
 
 class ResponsesHistory(History):
+    """`data` is the items, joined by commas."""
+
     def add(self, message: Message) -> None:
         if message.role == "user":
             self._write({"role": "user", "content": _inputs(message.parts)})
         elif message.role == "tool":
-            output = _inputs(message.parts) if Image in map(type, message.parts) else message.text or "(no output)"
+            is_rich = any(isinstance(part, Image | File) for part in message.parts)
+            output = _inputs(message.parts) if is_rich else message.text or "(no output)"
             call = self.open_calls.pop(message.call_id)
             self._write({"type": "function_call_output", "call_id": call, "output": output})
         else:
@@ -59,7 +67,7 @@ class ResponsesHistory(History):
         if isinstance(part, Reasoning | VendorBlock):
             return self.opened(part.opaque)
         if isinstance(part, ToolCall):
-            call = {"call_id": self.call_id(part), "name": tool_alias(part.name), "arguments": part.arguments}
+            call = {"call_id": self.call_id(part), "name": tool_alias(part.name), "arguments": self.arguments(part)}
             return {"type": "function_call", **call, **self.opened(part.opaque)}
         if isinstance(part, Text) and part.text.strip():
             content = [{"type": "output_text", "text": part.text, "annotations": []}]
@@ -68,6 +76,8 @@ class ResponsesHistory(History):
 
 
 class ResponsesReader(Reader):
+    """Reads one reply."""
+
     def __init__(self, origin: str) -> None:
         super().__init__(origin)
         self._items: list[dict[str, Any]] = []
@@ -90,12 +100,13 @@ class ResponsesReader(Reader):
                 self.progress = True
 
     def _end(self, kind: str, response: dict[str, Any]) -> None:
-        self._usage = response.get("usage") or {}
+        self.id, self._usage = response.get("id") or "", response.get("usage") or {}
         if kind == "response.failed":
             raise StreamFault(response.get("error") or "the response failed")
         self._items += (response.get("output") or [])[len(self._items) :]
         blocks = [block for item in self._items if item["type"] == "message" for block in item.get("content") or ()]
         reason = (response.get("incomplete_details") or {}).get("reason")
+        self.detail = reason or ""
         refused = reason == "content_filter" or any(block.get("type") == "refusal" for block in blocks)
         self.finish = "refused" if refused else "length" if kind == "response.incomplete" else "stop"
 
@@ -136,6 +147,7 @@ class ResponsesModel(OpenAIModel[ResponsesHistory]):
     """A model that speaks Responses, through a client of your own: `ResponsesModel(name, AsyncOpenAI(...))`."""
 
     protocol = "responses"
+    concessions = (LOWEST_EFFORT, SCHEMA, *LEFT_OUT_IF_REFUSED, WITHOUT_REASONING)
 
     def new_history(self) -> ResponsesHistory:
         return ResponsesHistory(self.origin, r"[\w-]{1,64}")
@@ -148,8 +160,14 @@ class ResponsesModel(OpenAIModel[ResponsesHistory]):
 
     def _encode(self, request: ModelRequest, history: ResponsesHistory) -> bytes:
         fields = self.options(request, store=False, max_output_tokens=request.max_output_tokens)
-        fields["instructions"] = request.system or None
-        spelt = dict(self.profile.thinking_fields(request.thinking))
+        system = b""
+        if self.profile.system_in_input and request.system:
+            system = to_json({"role": "developer", "content": request.system}) + b"," * bool(history.data)
+        else:
+            fields["instructions"] = request.system or None
+        if SCHEMA not in self.conceded and (output := self.output_format(request)):
+            fields["text"] = {"format": {"type": "json_schema", **output}}
+        spelt = dict(self.thinking_fields(request))
         if effort := spelt.pop("reasoning_effort", None):
             # A summary is asked for only with thinking, as an organisation must be verified to get one.
             fields["reasoning"] = {"effort": effort} | ({} if request.thinking == "off" else {"summary": "auto"})
@@ -157,4 +175,4 @@ class ResponsesModel(OpenAIModel[ResponsesHistory]):
             fields["include"] = ["reasoning.encrypted_content"]
         if self.profile.search == "responses" and self.searches(request):
             fields["tools"] = [{"type": "web_search"}]
-        return self.body(request, fields | spelt, b'"input":[', history.data, b"]")
+        return self.body(request, fields | spelt, b'"input":[', system, history.data, b"]")

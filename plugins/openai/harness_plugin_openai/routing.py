@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from harness_core import Model, ModelSpec, UsageError
-from harness_core.wire import check_endpoint
+from harness_core.wire import check_endpoint, require
 from harness_plugin_openai.profile import Profile
 from harness_plugin_openai.vendors import COMPATIBLE, VENDORS, vendor_by_name, vendor_by_url
 
@@ -17,10 +17,13 @@ OLLAMA_TAG = r"latest|\d+(\.\d+)?b(-.*)?"
 
 
 def key_variable(profile: Profile) -> str | None:
+    """The first of the vendor's variables that is set."""
     return next((name for name in profile.key_variables if os.environ.get(name, "").strip()), None)
 
 
 class Router:
+    """Knows the profiles: those that are built in, those of plugins, and the user's changes."""
+
     def __init__(self, added: list[Profile], settings: "Settings") -> None:
         self._settings = settings
         self.profiles = VENDORS | {profile.name: profile for profile in added}
@@ -29,6 +32,7 @@ class Router:
             self.profiles[name] = self.profiles.get(name, blank).overridden(changes)
 
     def choose(self, spec: ModelSpec) -> Profile | None:
+        """The vendor by the prefix, else by the name, else by the URL."""
         if spec.vendor:
             return self.profiles[spec.vendor]
         profiles = list(reversed(self.profiles.values()))  # Those that were added come first.
@@ -37,6 +41,7 @@ class Router:
         return named or (vendor_by_url(profiles, url) or self.profiles["compatible"] if url else None)
 
     def connect(self, spec: ModelSpec) -> Model:
+        """The model, with a client of its own. This is where the SDK is imported."""
         from harness_plugin_openai.chat import ChatModel
         from harness_plugin_openai.client import new_endpoint
         from harness_plugin_openai.responses import ResponsesModel
@@ -48,7 +53,11 @@ class Router:
         variable = None if spec.api_key else key_variable(account)
         key = (spec.api_key or os.environ.get(variable or "", "")).strip()
         check_endpoint(url, key)
-        if not key and not account.self_hosted and vendor_by_url([account], url) and account.key_variables:
+        lacks_key = bool(not key and not account.self_hosted and vendor_by_url([account], url))
+        by_entra = lacks_key and account.name == "azure"  # A token goes to none but Azure's own hosts.
+        if by_entra:
+            require("azure.identity", f"Without {account.key_variables[0]}, signing in to Azure", "azure-identity")
+        elif lacks_key and account.key_variables:
             raise UsageError(f"{spec.name} needs a key. Set {account.key_variables[0]}.")
         if account.name == "azure" and "/openai" not in url:
             url = f"{url.rstrip('/')}/openai/v1"
@@ -57,7 +66,7 @@ class Router:
         protocol = self._settings.protocol or profile.for_model(spec.name).protocol
         model = (ResponsesModel if protocol == "responses" else ChatModel)(
             spec.name,
-            new_endpoint(url, key, as_openai=account.name == "openai"),
+            new_endpoint(url, key, as_openai=account.name == "openai", by_entra=by_entra),
             profile,
             hosted_search=self._settings.hosted_search,
             idle_timeout=self._settings.idle_timeout,

@@ -20,6 +20,13 @@ TEMPLATE_ON = {"chat_template_kwargs": {"enable_thinking": True, "thinking": Tru
 TEMPLATE_OFF = {"chat_template_kwargs": {"enable_thinking": False, "thinking": False}}
 ALTERNATING: dict[str, Any] = {"user_after_tool": False, "user_after_user": False}
 MISTRAL_TEMPLATE: dict[str, Any] = {"id_pattern": "[A-Za-z0-9]{9}", "id_length": 9, **ALTERNATING}
+LOW_HIGH_MAX: dict[str, Any] = {"thinking": ALWAYS, "efforts": ("low", "high", "max")}
+ROUTED_EFFORT: Any = {"on": {"reasoning": {"enabled": True}}, "effort": {"reasoning": {"effort": "$effort"}}}
+ROUTES_THAT_MUST_THINK = (
+    r"claude-(opus-5[.-][6-9]|sonnet-5[.-][5-9]|(fable|opus|sonnet)-latest)|gemini-(3\.[5-9]-flash|[4-9]|flash-latest)"
+    r"|gpt-oss|glm-(5\.[3-9]|latest)|minimax-m2\.[57]|kimi-k2\.7-code|-thinking|mistral-large-4|grok-(build|latest)"
+)
+"""On OpenRouter. Any other is found out from its refusal."""
 
 COMPATIBLE = Profile(
     "compatible",
@@ -28,11 +35,13 @@ COMPATIBLE = Profile(
     variants={
         "(mi[sx]|mini|magi|dev|code)s?tral": MISTRAL_TEMPLATE,
         "gemma": ALTERNATING,
+        "claude": {"plain_parameters": True},
         "qwen|glm|minimax": {"inline_schemas": True},
         r"deepseek-r1|r1-distill|qwq|-thinking": {"opens_think": True},
     },
 )
-BY_TEMPLATE = replace(COMPATIBLE, thinking={"off": TEMPLATE_OFF, "on": TEMPLATE_ON, "effort": TEMPLATE_ON | EFFORT})
+LOCAL = replace(COMPATIBLE, structured_output="without_tools")
+BY_TEMPLATE = replace(LOCAL, thinking={"off": TEMPLATE_OFF, "on": TEMPLATE_ON, "effort": TEMPLATE_ON | EFFORT})
 
 OPENAI = Profile(
     "openai",
@@ -47,18 +56,25 @@ OPENAI = Profile(
     thinking=BY_EFFORT,
     reasoning_back="never",
     search="responses",
+    structured_output="always",
+    takes_pdf=True,
+    cache_key="prompt_cache_key",
     max_request_bytes=50_000_000,
     variants={
         r"gpt-[34]|-chat": {"thinking": {}},
+        r"gpt-(3|4(?![o.]))": {"structured_output": "never", "takes_pdf": False},
+        r"o[13]-mini": {"takes_pdf": False},
         r"^(ft:)?o\d|gpt-5(?![.\d]|-chat)|codex": {"thinking": ALWAYS, "drop": SAMPLING},
         r"gpt-5(-mini|-nano)?(-20|$)": {"efforts": ("minimal", "low", "medium", "high")},
         r"gpt-(5\.|[6-9])": {"drop_when_thinking": SAMPLING},
         r"gpt-5\.[2-9]": {"efforts": ("low", "medium", "high", "xhigh")},
-        r"gpt-[6-9]": {"efforts": ("low", "medium", "high", "xhigh", "max")},
+        r"gpt-(5\.[6-9]|[6-9])": {"efforts": ("low", "medium", "high", "xhigh", "max")},
         r"gpt-6(-astra|\.1-sol|\.[2-9])": {"thinking": ALWAYS},
         # On Chat Completions these refuse tools while they reason, or do not exist.
         r"gpt-(5\.[4-9]|[6-9])|codex|-pro\b|deep-research": {"protocol": "responses"},
         r"-pro\b": {"thinking": ALWAYS, "efforts": ("high",)},
+        r"gpt-5\.[2-9]-pro\b": {"efforts": ("medium", "high", "xhigh")},
+        r"gpt-(6\.[2-9]|[7-9])": {"system_in_input": True},
         r"-search-": {"search": {"web_search_options": {}}, "drop": SAMPLING},
     },
 )
@@ -121,7 +137,7 @@ PROFILES = [
         reasoning_required=True,
         id_pattern=r"[\w.:-]{1,100}",
         inline_schemas=True,
-        variants={r"k2\.[56]": {"thinking": {"off": DISABLED, "on": ENABLED}}},
+        variants={r"k2\.[56]": {"thinking": {"off": DISABLED, "on": ENABLED}}, r"kimi-k[3-9]": LOW_HIGH_MAX},
     ),
     Profile(
         "glm",
@@ -182,6 +198,7 @@ PROFILES = [
         reasoning_back="never",
         unsigned_call={"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}},
         inline_schemas=True,
+        structured_output="without_tools",
         errors={"quota": "PerDay"},
         variants={r"2\.5-flash": {"thinking": BY_EFFORT}},
     ),
@@ -198,7 +215,12 @@ PROFILES = [
         temperature_range=(0, 1.5),
         efforts=("high",),
         reasoning_back="never",
-        variants={"mistral-(small|medium)": {"thinking": BY_EFFORT}},
+        structured_output="without_tools",
+        cache_key="prompt_cache_key",
+        variants={
+            r"mistral-(small|medium)(?!-2[3-5]\d\d)|magistral-\w+-latest": {"thinking": BY_EFFORT},
+            r"mistral-large-([4-9]|latest)": {"thinking": ALWAYS, "efforts": ("low", "medium", "high")},
+        },
         **MISTRAL_TEMPLATE,
     ),
     Profile(
@@ -208,18 +230,94 @@ PROFILES = [
         urls=r"([\w-]+\.)?openrouter\.ai",
         default_model="openrouter/auto",
         listed_as="openrouter",
-        thinking={
-            "off": {"reasoning": {"effort": "none"}},
-            "on": {"reasoning": {"enabled": True}},
-            "effort": {"reasoning": {"effort": "$effort"}},
-        },
+        thinking={"off": {"reasoning": {"effort": "none"}}, **ROUTED_EFFORT},
         efforts=("minimal", "low", "medium", "high", "xhigh"),
         search={"tools": [{"type": "openrouter:web_search"}]},
         inline_schemas=True,
-        variants={"^mistralai/": MISTRAL_TEMPLATE},
+        structured_output="without_tools",
+        variants={
+            "^~?mistralai/": MISTRAL_TEMPLATE,
+            # For other models OpenRouter would read the PDF itself, at a fee.
+            r"^~?(anthropic/|google/gemini|openai/gpt-(4[o.]|[5-9]))": {"takes_pdf": True},
+            "^~?anthropic/": {"body": {"cache_control": {"type": "ephemeral"}}, "plain_parameters": True},
+            ROUTES_THAT_MUST_THINK: {"thinking": ROUTED_EFFORT},
+            r"claude-\w+-5[.-][6-9]": {"efforts": ("low", "medium", "high", "xhigh")},
+        },
+    ),
+    Profile(
+        "xai",
+        "https://api.x.ai/v1",
+        key_variables=("XAI_API_KEY",),
+        models=r"grok-[\w.-]+",
+        urls=r"([\w-]+\.)?api\.x\.ai",
+        default_model="grok-4.7",
+        listed_as="x-ai",
+        reasoning_back="never",
+        structured_output="without_tools",
+        errors={"auth": "incorrect api key"},
+        variants={
+            r"grok-(4\.3|latest)": {"thinking": BY_EFFORT},
+            r"grok-3-mini": {"thinking": BY_EFFORT, "efforts": ("low", "high")},
+            r"grok-(4\.[5-9]|[5-9]|build-latest)": {"thinking": ALWAYS},
+        },
+    ),
+    Profile(
+        "groq",
+        "https://api.groq.com/openai/v1",
+        key_variables=("GROQ_API_KEY",),
+        urls=r"api\.groq\.com",
+        default_model="openai/gpt-oss-120b",
+        listed_as="groq",
+        rename={"max_tokens": "max_completion_tokens"},
+        reasoning_back="never",
+        variants={
+            "gpt-oss": {"thinking": ALWAYS, "structured_output": "without_tools"},
+            "qwen3": {"thinking": {"off": {"reasoning_effort": "none"}, "on": {"reasoning_effort": "default"}}},
+            "qwen|minimax": {"inline_schemas": True},
+        },
+    ),
+    Profile(
+        "together",
+        "https://api.together.xyz/v1",
+        key_variables=("TOGETHER_API_KEY",),
+        urls=r"api\.together\.(xyz|ai)",
+        default_model="zai-org/GLM-5.3",
+        listed_as="together",
+        thinking={"off": {"reasoning": {"enabled": False}}, "on": {"reasoning": {"enabled": True}}},
+        structured_output="without_tools",
+        variants=COMPATIBLE.variants | {"gpt-oss": {"thinking": ALWAYS}},
+    ),
+    Profile(
+        "fireworks",
+        "https://api.fireworks.ai/inference/v1",
+        key_variables=("FIREWORKS_API_KEY",),
+        models=r"accounts/fireworks/(models|routers)/.+",
+        urls=r"api\.fireworks\.ai",
+        default_model="accounts/fireworks/models/kimi-k3",
+        listed_as="fireworks",
+        thinking=BY_EFFORT,
+        structured_output="without_tools",
+        variants=COMPATIBLE.variants | {"gpt-oss|minimax-m2": {"thinking": ALWAYS}},
+    ),
+    Profile(
+        "cerebras",
+        "https://api.cerebras.ai/v1",
+        key_variables=("CEREBRAS_API_KEY",),
+        urls=r"api\.cerebras\.ai",
+        default_model="gpt-oss-120b",
+        listed_as="cerebras",
+        rename={"max_tokens": "max_completion_tokens"},
+        inline_schemas=True,
+        structured_output="without_tools",
+        variants={
+            "gpt-oss": {"thinking": ALWAYS},
+            r"zai-glm|qwen-3\.8": {"thinking": BY_EFFORT},
+            "zai-glm": {"reasoning_back": "tags"},
+            r"kimi-k3|zai-glm-5\.[3-9]": LOW_HIGH_MAX,
+        },
     ),
     replace(
-        COMPATIBLE,
+        LOCAL,
         name="ollama",
         base_url="http://127.0.0.1:11434/v1",
         key_variables=("OLLAMA_API_KEY",),
@@ -227,7 +325,7 @@ PROFILES = [
         reasoning_back="reasoning",
     ),
     replace(
-        COMPATIBLE,
+        LOCAL,
         name="lmstudio",
         base_url="http://127.0.0.1:1234/v1",
         key_variables=("LM_API_TOKEN",),

@@ -38,6 +38,30 @@ async def failure(model, reply):
         ("llamacpp:m", 500, said(type="exceed_context_size_error", n_prompt_tokens=9000, n_ctx=4096), 4096),
         ("lmstudio:m", 200, {"error": "Trying to keep the first 9000 tokens: a context length of only 4096"}, 4096),
         ("claude-opus-5", 400, said("prompt is too long: 250000 tokens > 200000 maximum"), 200_000),
+        ("claude-opus-4", 400, said("input length and `max_tokens` exceed context limit: 9 + 8 > 200000"), 200_000),
+        ("claude-opus-5", 400, {"message": "Input is too long for requested model."}, None),
+        ("grok-4.7", 400, {"error": "This model's maximum prompt length is 131072 but the request has more."}, 131_072),
+        ("groq:m", 400, said("Please reduce the length of the messages or completion."), None),
+        (
+            "groq:m",
+            413,
+            said("Request too large for m on tokens per minute (TPM): Limit 8000", code="rate_limit"),
+            8000,
+        ),
+        ("together:m", 422, said("`inputs` tokens + `max_new_tokens` must be <= 32768. Given: 40000"), 32_768),
+        (
+            "vllm:m",
+            400,
+            said("The decoder prompt (length 5951) is longer than the maximum model length of 4096."),
+            4096,
+        ),
+        ("llamacpp:m", 500, said("Context size has been exceeded."), None),
+        (
+            "m",
+            400,
+            said("prompt token count of 9 exceeds the limit of 64000", code="max_prompt_tokens_exceeded"),
+            64_000,
+        ),
     ],
 )
 async def test_an_overflow_is_recognised_with_its_window(model, status, body, window):

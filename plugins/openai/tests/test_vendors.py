@@ -29,6 +29,10 @@ def takes_back(name):
     return lambda body: all(name in reply for reply in replies(body))
 
 
+def bare_replies(body):
+    return all(reply.keys() <= {"role", "content", "tool_calls"} for reply in replies(body))
+
+
 def no_refs(body):
     return "$ref" not in json.dumps(body["tools"])
 
@@ -74,7 +78,7 @@ def valid_messages(body):
     for reply, after in zip(turns[1::2], turns[2::2], strict=True):
         if after["content"][0].get("tool_use_id") != reply["content"][-1]["id"]:
             return False
-        if body["thinking"]["type"] != "disabled" and reply["content"][0] != THINKING_BLOCK:
+        if body["thinking"]["type"] in ("enabled", "adaptive") and reply["content"][0] != THINKING_BLOCK:
             return False
     alternates = all(turn["role"] == ("user", "assistant")[at % 2] for at, turn in enumerate(turns))
     return alternates and json.dumps(body).count("cache_control") <= 4 and without("temperature", "top_p")(body)
@@ -136,7 +140,9 @@ VENDORS = [
     Vendor("deepseek-flash", TYPE, [takes_back("reasoning_content")]),
     Vendor("qwen3-max", switch("enable_thinking"), [no_refs]),
     Vendor("kimi-k2.6", TYPE, KIMI, cap="max_completion_tokens"),
-    Vendor("kimi-k3", always, [*KIMI, TYPE], cap="max_completion_tokens"),
+    Vendor(
+        "kimi-k3", always, [without("temperature", "top_p", "thinking"), *KIMI[1:], EFFORT], cap="max_completion_tokens"
+    ),
     Vendor("glm-4.7", TYPE, [*GLM, without("reasoning_effort")]),
     Vendor(
         "glm-5.3",
@@ -156,15 +162,31 @@ VENDORS = [
         "mistral-medium-latest",
         EFFORT,
         [
-            lambda body: body.keys() <= BASICS | {"random_seed", "reasoning_effort"},
+            lambda body: body.keys() <= BASICS | {"random_seed", "reasoning_effort", "prompt_cache_key"},
             lambda body: body["reasoning_effort"] in ("high", "none"),
-            lambda body: all(reply.keys() <= {"role", "content", "tool_calls"} for reply in replies(body)),
+            bare_replies,
             mistral_ids,
             no_user_after_tool,
         ],
         [{"content": [{"type": "thinking", "thinking": [{"type": "text", "text": "Hmm."}]}]}],
     ),
     Vendor("openrouter:anthropic/claude-opus-5", switch("reasoning", "effort"), [whole_details], DETAILS),
+    Vendor("grok-4.3", EFFORT),
+    Vendor("grok-4.7", always, [EFFORT]),
+    Vendor(
+        "groq:openai/gpt-oss-120b", always, [EFFORT, bare_replies], field_named("reasoning"), "max_completion_tokens"
+    ),
+    Vendor(
+        "groq:qwen/qwen3-32b",
+        EFFORT,
+        [bare_replies, lambda body: body["reasoning_effort"] in ("none", "default")],
+        ["<think>Hmm.</think>"],
+        "max_completion_tokens",
+    ),
+    Vendor("together:zai-org/GLM-5.2", switch("reasoning", "enabled"), [no_refs], field_named("reasoning")),
+    Vendor("accounts/fireworks/models/qwen3p8-max", EFFORT, [no_refs]),
+    Vendor("cerebras:gpt-oss-120b", always, [EFFORT], field_named("reasoning"), "max_completion_tokens"),
+    Vendor("cerebras:zai-glm-4.7", EFFORT, [bare_replies], field_named("reasoning"), "max_completion_tokens"),
     Vendor("vllm:Qwen/Qwen3-8B", TEMPLATE, [no_refs], field_named("reasoning")),
     Vendor("vllm:mistralai/Devstral-Small", TEMPLATE, [mistral_ids, no_user_after_tool], []),
     Vendor("sglang:deepseek-ai/DeepSeek-V3.2", switch("chat_template_kwargs", "thinking")),
@@ -173,6 +195,11 @@ VENDORS = [
     Vendor("lmstudio:openai/gpt-oss-20b", EFFORT, [], field_named("reasoning")),
     Vendor("claude-sonnet-4-5", TYPE, [lambda b: b["thinking"].get("budget_tokens", 1024) in range(1024, 4000)]),
     Vendor("claude-opus-4-7", TYPE, [lambda body: "budget_tokens" not in body["thinking"]]),
+    Vendor(
+        "claude-sonnet-5-5",
+        switch("thinking", "type", off=["between_tools"]),
+        [lambda body: body["thinking"]["type"] != "disabled"],
+    ),
     Vendor("claude-opus-5-6", always, [TYPE, lambda body: "block_binding" in body["thinking"]]),
 ]
 
@@ -183,7 +210,12 @@ def answer(vendor, step, thinks):
         call = {"type": "tool_use", "id": f"toolu_{step}", "name": "visit", "input": arguments}
         return messages(*[THINKING_BLOCK] * thinks, call if step < 3 else "Done.")
     if vendor.path == "/v1/responses":
-        thought = {"type": "reasoning", "id": "rs", "summary": [{"text": "Hmm."}], "encrypted_content": "sealed"}
+        thought = {
+            "type": "reasoning",
+            "id": "rs",
+            "summary": [{"type": "summary_text", "text": "Hmm."}],
+            "encrypted_content": "sealed",
+        }
         call = {"type": "function_call", "call_id": f"call_{step}", "name": "visit", "arguments": json.dumps(arguments)}
         return responses(*[thought] * thinks, call if step < 3 else output_text("Done."))
     text = json.dumps(arguments)

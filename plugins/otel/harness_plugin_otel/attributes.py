@@ -5,7 +5,16 @@ from urllib.parse import urlsplit
 from harness_core import ApprovalAnswered, ApprovalAsked, CallFinished, Completion, Event, Model, ModelRequest, Usage
 from harness_plugin_otel.instruments import TOKEN_KINDS, Attributes
 
-PROVIDERS = {"gemini": "gcp.gemini"}
+PROVIDERS = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "foundry": "azure.ai.inference",
+    "gemini": "gcp.gemini",
+    "google": "gcp.gemini",
+    "google-vertex": "gcp.vertex_ai",
+    "vertex": "gcp.vertex_ai",
+    "xai": "x_ai",
+}
 """Where the conventions' name for a vendor is not ours."""
 PLUGIN_EVENTS = {
     "retry.waiting": ("model", "attempt", "delay", "failure"),
@@ -50,6 +59,7 @@ def of_completion(completion: Completion) -> Attributes:
     usage = completion.usage or Usage()
     counts = {f"gen_ai.usage.{kind}": getattr(usage, field) or None for kind, field in TOKEN_KINDS.items()}
     response = {
+        "gen_ai.response.id": completion.id or None,
         "gen_ai.response.model": completion.model,
         "gen_ai.response.finish_reasons": [finish_reason(completion)],
     }

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from harness_core import Completion, Image, Message, ModelRequest, Part, Reasoning, Text, ToolCall
+from harness_core import Completion, File, Image, Message, ModelRequest, Part, Reasoning, Text, ToolCall
 from harness_plugin_otel.attributes import finish_reason
 
 SWITCH = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -38,15 +38,16 @@ def _message(message: Message) -> dict[str, Any]:
 
 
 def _parts(parts: Sequence[Part]) -> list[dict[str, Any]]:
-    """An image is named, not copied, and a vendor's opaque blocks are left out."""
+    """An image or a file is named, not copied, and a vendor's opaque blocks are left out."""
     shown: list[dict[str, Any]] = []
     for part in parts:
         if isinstance(part, Text | Reasoning):
             shown.append({"type": part.type, "content": part.text})
         elif isinstance(part, ToolCall):
             shown.append({"type": "tool_call", "id": part.id or None, "name": part.name, "arguments": _json(part)})
-        elif isinstance(part, Image):
-            shown.append({"type": "file", "modality": "image", "mime_type": part.media_type, "file_id": part.blob})
+        elif isinstance(part, Image | File):
+            modality = "image" if isinstance(part, Image) else "document"
+            shown.append({"type": "file", "modality": modality, "mime_type": part.media_type, "file_id": part.blob})
     return shown
 
 

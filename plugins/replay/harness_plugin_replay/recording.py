@@ -16,6 +16,7 @@ from harness_core import (
     ChildStarted,
     Configured,
     Decision,
+    File,
     Image,
     Log,
     Message,
@@ -48,7 +49,8 @@ def news(messages: Sequence[Message], workspace: str) -> list[str]:
 def _spelt(message: Message, workspace: str) -> str:
     who = f"{message.source} {'failed' if message.is_error else 'gave'}" if message.role == "tool" else message.source
     images = "".join(f" [image {part.blob[:8]}]" for part in message.parts if isinstance(part, Image))
-    return f"{who}: {CALL_ID.sub('<id>', portable(message.text, workspace))}{images}"
+    files = "".join(f" [file {part.blob[:8]}]" for part in message.parts if isinstance(part, File))
+    return f"{who}: {CALL_ID.sub('<id>', portable(message.text, workspace))}{images}{files}"
 
 
 class Step(BaseModel):

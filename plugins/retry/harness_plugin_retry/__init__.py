@@ -22,17 +22,20 @@ from harness_core import (
     Run,
     hookimpl,
 )
+from harness_plugin_retry.repairs import repaired, without_refused_tools
 
 Send = Callable[[ModelRequest], Awaitable[Completion]]
 
 FEW_ATTEMPTS = 4
 """The most where waiting is unlikely to help, or another model could answer."""
+ABOUT_THE_REQUEST = ("invalid", "refused", "overflow", "too_large")
+"""Failures that no fallback is tried for. Least of all is a safety stop handed to another model."""
 REST_SECONDS = 300
 """How long a model that was given up on is passed over, unless its server named a time."""
 
 
 class Settings(PluginSettings):
-    """The `[retry]` table."""
+    """The `retry` table."""
 
     attempts: int = Field(10, ge=1, description="Tries of one request, the first included.")
     first_delay: float = Field(0.5, ge=0, description="Seconds before the first retry. Each later one doubles it.")
@@ -73,7 +76,7 @@ class FellBack(Entry):
 
 
 class Retry(Middleware):
-    """Sends a failed request again, mends one that was rejected, or turns to another model."""
+    """Waits, repairs or falls back, by the kind of failure."""
 
     order = Order.RETRY
 
@@ -99,7 +102,7 @@ class Retry(Middleware):
             except ModelError as error:
                 if model is not request.model:
                     error.window = None  # The kernel would take it for the window of the run's own model.
-                if not error.transient and error.kind not in ("quota", "auth", "not_found"):
+                if error.kind in ABOUT_THE_REQUEST:
                     raise
                 self._resting_until[model] = monotonic() + max(error.retry_after or 0, REST_SECONDS)
                 if not chain:
@@ -108,13 +111,12 @@ class Retry(Middleware):
 
     async def _persist(self, run: Run, request: ModelRequest, send: Send, attempts: int) -> Completion:
         failures: list[str] = []
+        request = without_refused_tools(run, request)
         while True:
             try:
                 completion = await send(request)
             except ModelError as error:
                 if not error.transient:
-                    from harness_plugin_retry.repairs import repaired
-
                     if not (mended := repaired(run, request, error)):
                         raise
                     request = mended

@@ -29,7 +29,7 @@ async def main(args: Namespace) -> int:
     if args.latest:
         args.session = await _latest_session(args)
     if not has_terminal():
-        return await running.run(Namespace(**vars(args), task=[], image=[], json=False))
+        return await running.run(Namespace(**vars(args), task=[], image=[], file=[], json=False))
 
     from harness_plugin_cli.terminal.chat import Chat
     from harness_plugin_cli.terminal.keys import bindings

@@ -13,6 +13,7 @@ from harness_core import (
     CompactionStarted,
     Decision,
     Event,
+    File,
     Harness,
     Image,
     Log,
@@ -27,6 +28,7 @@ from harness_core import (
     printable,
     shorten,
 )
+from harness_plugin_cli.attachments import ATTACHED_WHEN_MENTIONED, attachment
 from harness_plugin_cli.terminal import sandbox_offer
 from harness_plugin_cli.terminal.commands import Commands
 from harness_plugin_cli.terminal.completion import MENTION, Mentions
@@ -38,7 +40,6 @@ if TYPE_CHECKING:
     from harness_plugin_cli.terminal.transcript import Transcript
 
 ACTIVITIES = {ReasoningDelta: "Thinking", CompactionStarted: "Compacting the context"}
-IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
 class Chat:
@@ -226,10 +227,10 @@ class Chat:
         self.interrupt()
         await self._idle()
 
-    def _parts(self, text: str) -> list[str | Image]:
+    def _parts(self, text: str) -> list[str | Image | File]:
         mentioned = [self.harness.config.workspace / (quoted or bare) for quoted, bare in MENTION.findall(text)]
-        images = [path for path in mentioned if path.suffix.lower() in IMAGE_ENDINGS and os.path.isfile(path)]
-        return [text, *map(Image.from_path, images)]
+        paths = [path for path in mentioned if path.suffix.lower() in ATTACHED_WHEN_MENTIONED and os.path.isfile(path)]
+        return [text, *map(attachment, paths)]
 
     async def _turn(self, text: str) -> None:
         prompt = self._parts(text)

@@ -29,6 +29,7 @@ from harness_core import (
     shorten,
 )
 from harness_core.frontend import STATUS_WORDS, WITHDRAWN, call_subject
+from harness_plugin_cli.attachments import with_attachments
 from harness_plugin_cli.terminal.markdown import Blocks, Markdown
 from harness_plugin_cli.terminal.painting import Painter, numbered_diff, output_lines, plain
 
@@ -118,7 +119,7 @@ class Transcript:
                     self._end_reply("" if self._streamed_text else event.text)
             case Prompt() if own:
                 self._todos = self._todos if event.steering else []
-                self.prompt(event.text + " [image]" * sum(part.type == "image" for part in event.parts))
+                self.prompt(with_attachments(event))
             case CallMade():
                 self._calls[event.call] = _Call(event.tool, event.arguments)
             case ApprovalAnswered(request=request):
