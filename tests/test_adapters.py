@@ -10,8 +10,6 @@ from documents import pdf
 from openai_mock import RESET, Mock, error, recorder
 from PIL import Image as pillow
 from pydantic import BaseModel, Field
-from pypdf import PdfWriter
-from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 from sdk_types import request_fault, sdk_reply
 
 from harness_core import File, Image, Text, Tool, ToolResult

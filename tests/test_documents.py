@@ -7,7 +7,7 @@ from documents import pdf
 from openai_mock import Mock
 from sdk_types import sdk_reply
 
-from harness_core import File, Message, ModelRequest, Prompt
+from harness_core import File, Harness, Message, ModelRequest, Prompt
 from harness_core.testing import ScriptedModel, call
 from harness_plugin_mcp.content import result_parts
 from harness_plugin_otel import attributes, content
@@ -19,17 +19,17 @@ def test_a_file_on_the_command_line_is_shown_and_survives_export_and_import(cli,
     flags = "--model", "m", "--base-url", server.url, "--session", "s", "--set", "only=cli,openai"
     assert cli("run", "Total?", "--file", "bill.pdf", *flags).returncode == 0
     assert "> Total? [bill.pdf]" in cli("show", "s").stdout
-    (workspace / "s.jsonl").write_text(cli("export", "s").stdout)
+    assert cli("export", "s.jsonl", "s").returncode == 0
     elsewhere = {"HARNESS_HOME": str(tmp_path / "elsewhere")}
     assert cli("import", "s.jsonl", env=elsewhere).returncode == 0
     assert cli("run", "Again?", *flags, env=elsewhere).returncode == 0
     assert ["The total is 42." in json.dumps(body) for body in server.requests] == [True, True]
 
 
-async def test_recall_searches_and_pages_through_a_files_text(make_harness):
+async def test_recall_searches_and_pages_through_a_files_text():
     book = File(b"".join(b"line %d\n" % number for number in range(9000)), "text/plain", "book.txt")
     model = ScriptedModel(then="Done.")
-    async with make_harness(model, only=["compaction"]) as harness:
+    async with Harness(model, only=["compaction"], store=":memory:") as harness:
         await harness.run(["Read.", book], session="s")
         prompt = (await harness.log("s")).last(Prompt).id
         async with harness.open("s", connect=True) as run:
@@ -45,7 +45,9 @@ async def test_recall_searches_and_pages_through_a_files_text(make_harness):
 
 def test_a_pdf_from_an_mcp_server_is_a_file():
     resource = {"uri": "drive://bills/may.pdf", "blob": b64encode(pdf().data).decode()}
-    assert result_parts({"content": [{"type": "resource", "resource": resource}]})[1] == File(pdf().data, name="may.pdf")
+    assert result_parts({"content": [{"type": "resource", "resource": resource}]})[1] == File(
+        pdf().data, name="may.pdf"
+    )
 
 
 async def test_a_span_names_a_file_the_response_and_the_cloud():

@@ -19,5 +19,3 @@ def pdf(text="The total is 42."):
     page.replace_contents(drawing)
     writer.write(data := BytesIO())
     return File(data.getvalue(), name="bill.pdf")
-
-

@@ -12,9 +12,9 @@ from contextlib import aclosing
 from types import SimpleNamespace
 
 import pytest
-from documents import pdf
 from acp import RequestError, schema
 from acp_editor import Editor, editor, streamed
+from documents import pdf
 from PIL import Image
 
 from harness_core import Completion, Config, Discovered, Harness, Plugins, Reasoning, Text

@@ -16,4 +16,6 @@ def attachment(path: str | Path) -> Image | File:
 def with_attachments(prompt: Prompt) -> str:
     """A prompt's text, and a label for each thing that is attached to it."""
     parts = [part for part in prompt.parts if isinstance(part, Image | File)]
-    return prompt.text + "".join(f" [{part.name or 'file'}]" if isinstance(part, File) else " [image]" for part in parts)
+    return prompt.text + "".join(
+        f" [{part.name or 'file'}]" if isinstance(part, File) else " [image]" for part in parts
+    )

@@ -29,8 +29,8 @@ from harness_core import (
     without_password,
 )
 from harness_core.frontend import COMMAND, Ask, Asker, SlashCommands
-from harness_plugin_cli.attachments import attachment
 from harness_plugin_cli.asking import LineReader, someone_is_there
+from harness_plugin_cli.attachments import attachment
 from harness_plugin_cli.choosing import harness_for
 from harness_plugin_cli.progress import Progress, note, print_json
 from harness_plugin_cli.summaries import pending_text

@@ -42,7 +42,9 @@ class Item:
         """The whole text, and after it that of each file."""
         texts = [(await run.blobs.get(self.blob)).decode() if self.blob else spell(self.parts)]
         for file in (part for part in self.parts if isinstance(part, File) and part.text_blob):
-            texts.append(f"Text of {file.name or 'the file'}:\n{run.mask((await run.blobs.get(file.text_blob)).decode())}")
+            texts.append(
+                f"Text of {file.name or 'the file'}:\n{run.mask((await run.blobs.get(file.text_blob)).decode())}"
+            )
         return "\n".join(texts)
 
 

@@ -134,7 +134,10 @@ async def from_chat(hub: Hub, context: SlashContext) -> SlashReply:
     )
     said = []
     for message in answer["messages"]:
-        parts = [p.text if isinstance(p, Text) else f"[{'an image' if p.type == 'image' else 'a file'}, left out]" for p in block_parts(message["content"])]
+        parts = [
+            p.text if isinstance(p, Text) else f"[{'an image' if p.type == 'image' else 'a file'}, left out]"
+            for p in block_parts(message["content"])
+        ]
         said.append("Assistant: " * (message["role"] == "assistant") + "\n".join(parts))
     if not (text := "\n\n".join(said).strip()):
         raise HarnessError(f"The prompt {context.name!r} is empty.")

@@ -14,6 +14,7 @@ from harness_core import (
     Completion,
     Decision,
     Event,
+    File,
     Harness,
     Model,
     ModelError,
@@ -46,6 +47,10 @@ class ReplayModel(Model):
         self.replayed: set[int] = set()
         self.difference = ""
         """The first one, in any session."""
+
+    def takes(self, file: File) -> bool:
+        """A file is compared by its hash, as it was recorded."""
+        return True
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Event | Completion, None]:
         if request.purpose != "step":

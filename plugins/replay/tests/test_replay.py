@@ -1,6 +1,6 @@
 import pytest
 
-from harness_core import Run, UsageError, tool
+from harness_core import File, Run, UsageError, tool
 from harness_core.testing import call
 from harness_plugin_replay import Recording, assert_replays
 
@@ -68,3 +68,16 @@ def test_a_session_is_a_model_for_the_command_in_another_folder(cli, workspace, 
 def test_a_missing_recording_is_named():
     with pytest.raises(UsageError, match=r"absent\.json"):
         Recording.load("absent.json")
+
+
+async def test_a_file_in_a_result_is_compared_by_its_content(make_harness):
+    def reporting(content):
+        return [tool(lambda: File(content, "text/plain", "report.txt"), name="report")]
+
+    async with make_harness(call("report"), "Read.", tools=reporting(b"up")) as harness:
+        await harness.run("Report.", session="s")
+        recording = await Recording.of(harness.store, "s")
+        assert (await assert_replays(harness, recording)).text == "Read."
+    async with make_harness(tools=reporting(b"down")) as harness:
+        with pytest.raises(AssertionError, match=r"\+report gave:.*\[file "):
+            await assert_replays(harness, recording)
