@@ -27,9 +27,10 @@ def options(request: Pending) -> list[Option]:
         Option("session", "Yes, for this session", Decision(True, scope="session")),
         Option("always", "Yes, always", Decision(True, scope="always")),
     ]
+    kind = "commands" if request.action.command else "calls"
     similar = [
-        Option("like", "Yes, and similar commands for this session", Decision(True, scope="session", similar=True)),
-        Option("keep", "Yes, and similar commands always", Decision(True, scope="always", similar=True)),
+        Option("like", f"Yes, and similar {kind} for this session", Decision(True, scope="session", similar=True)),
+        Option("keep", f"Yes, and similar {kind} always", Decision(True, scope="always", similar=True)),
     ]
     return [
         Option("yes", "Yes, once" if request.offer else "Yes", Decision(True)),

@@ -82,7 +82,7 @@ def request_notes(request: Pending) -> list[str]:
     if request.offer:
         notes.append(f"Session and always would allow {request.offer}")
     if request.similar_offer:
-        notes.append(f"Similar commands are {request.similar_offer}")
+        notes.append(f"Similar {'commands' if request.action.command else 'calls'} are {request.similar_offer}")
     return [without_padding(note) for note in notes]
 
 
