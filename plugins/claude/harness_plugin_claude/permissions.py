@@ -32,7 +32,7 @@ def translate(rule: object, workspace: Path, *, allows: bool) -> list[Conditions
     tool, detail = found[1], (found[2] or "").strip()
     detail = "" if detail == "*" else detail
     if tool == "Bash":
-        return [_command(detail) if detail else {"tool": "run_shell"}]
+        return _commands(detail, allows=allows) if detail else [{"tool": "run_shell"}]
     if tool in READING or tool in WRITING:
         return _allowed_path(detail, workspace) if allows else _restricted_path(tool, detail, workspace)
     if tool == "WebFetch" and (not detail or detail.startswith("domain:")):
@@ -51,8 +51,11 @@ def translate(rule: object, workspace: Path, *, allows: bool) -> list[Conditions
     raise NoCounterpart("no rule here can test that argument" if is_known else "there is no such tool here")
 
 
-def _command(pattern: str) -> Conditions:
-    return {"pattern": f"{pattern.removesuffix(':*')} *" if pattern.endswith(":*") else pattern}
+def _commands(pattern: str, *, allows: bool) -> list[Conditions]:
+    """A final `:*` is the old way to write ` *`. But whoever denies `npm run db:*` also means `npm run db:drop`."""
+    if not pattern.endswith(":*"):
+        return [{"pattern": pattern}]
+    return [{"pattern": f"{pattern.removesuffix(':*')} *"}, *([] if allows else [{"pattern": pattern}])]
 
 
 def _absolute(pattern: str) -> str | None:

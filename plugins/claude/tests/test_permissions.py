@@ -60,6 +60,7 @@ async def test_a_rule_against_reading_holds_without_trust_for_every_tool(make, w
         ("Bash(git push:*)", "ls && /usr/bin/git push", "denied"),
         ("Bash(git push *)", "git pushy", "ask"),
         ("Bash(git * main)", "env A=1 git checkout main", "denied"),
+        ("Bash(npm run db:*)", "npm run db:drop", "denied"),
         ("Bash(ls*)", "lsof", "denied"),
         ("Bash(echo * | sh)", "echo ls | sh", "denied"),
         ("Bash(ls)", "ls -a", "ok"),

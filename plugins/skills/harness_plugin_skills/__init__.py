@@ -1,5 +1,6 @@
 """Agent Skills, loaded on demand, and slash commands that are Markdown files."""
 
+import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -8,6 +9,7 @@ from pydantic import Field
 
 from harness_core import (
     Action,
+    Alert,
     Call,
     ContextProvider,
     Middleware,
@@ -28,7 +30,7 @@ from harness_core import (
 )
 from harness_plugin_skills import loading
 from harness_plugin_skills.catalogue import Source
-from harness_plugin_skills.command_files import find_commands
+from harness_plugin_skills.command_files import Commands, find_commands
 from harness_plugin_skills.command_use import CommandExpansion, CommandGiven, CommandUsed, use_command
 from harness_plugin_skills.front_matter import BadFile, read_text
 from harness_plugin_skills.library import Library, Specs, command_sources, given_folders, skill_sources
@@ -37,8 +39,6 @@ from harness_plugin_skills.searching import nearest, with_short_names
 from harness_plugin_skills.skill_file import Skill
 
 __all__ = ["CommandGiven", "CommandUsed", "Plugin", "Settings", "SkillLoaded", "SkillUnloaded"]
-
-TAKEN = "This cannot be used, because the name is taken. Rename the file."
 
 
 class Settings(PluginSettings):
@@ -54,6 +54,7 @@ class Plugin(Toolset, ContextProvider):
 
     def __init__(self, settings: Settings, plugins: Plugins) -> None:
         self._settings, self._plugins = settings, plugins
+        self._has_checked_commands = False
         self._given = given_folders(plugins.config, settings.paths)
 
     @cached_property
@@ -99,8 +100,23 @@ class Plugin(Toolset, ContextProvider):
         catalogue = await self._library.of(run)
         for name in loading.loaded(run).keys() & catalogue.skills.keys():  # From before a resume.
             loading.make_readable(run, catalogue.skills[name])
+        await self._name_skipped_commands(run)
         offered = run.agent.only_tools  # A child may have been given only some tools.
         return catalogue.index if offered is None or "load_skill" in offered else None
+
+    async def _name_skipped_commands(self, run: Run) -> None:
+        if not (self._has_checked_commands or run.held):
+            self._has_checked_commands = True
+            if any(os.path.exists(source.folder) for source in self._command_sources):
+                for fault in filter(run.harness.config.is_news, (await in_thread(self._commands)).faults):
+                    run.emit(Alert(fault))
+
+    def _commands(self) -> Commands:
+        """This blocks."""
+        commands = find_commands(self._command_sources)
+        for name in commands.found.keys() - self._free(dict.fromkeys(commands.found, "")).keys():
+            commands.faults.append(f"The command {commands.found.pop(name).path} is skipped: its name is taken.")
+        return commands
 
     async def notices(self, run: Run) -> Mapping[str, str] | None:
         return loading.notices(run) if run.last(SkillLoaded) else None
@@ -151,16 +167,13 @@ class Plugin(Toolset, ContextProvider):
         return {typed: helps[name] for typed, name in with_short_names(helps).items() if typed not in taken}
 
     def _slash_names(self) -> dict[str, str]:
-        helps = {name: command.help for name, command in find_commands(self._command_sources).found.items()}
+        helps = {name: command.help for name, command in self._commands().found.items()}
         helps |= {skill.name: skill.description for skill in self._library.recent().skills.values() if skill.for_user}
         return self._free(helps)
 
     async def _list_commands(self, context: SlashContext) -> SlashReply:
-        commands = await in_thread(partial(find_commands, self._command_sources))
-        free = self._free(dict.fromkeys(commands.found, ""))
-        lines = [
-            f"/{name}: {each.help if name in free else TAKEN} ({each.path})" for name, each in commands.found.items()
-        ]
+        commands = await in_thread(self._commands)
+        lines = [f"/{name}: {each.help} ({each.path})" for name, each in commands.found.items()]
         return SlashReply(
             "\n".join([*(lines or ["There are none. Write .harness/commands/NAME.md."]), *commands.faults])
         )
@@ -170,14 +183,14 @@ class Plugin(Toolset, ContextProvider):
         if context.name == "skills":
             lines = [f"{skill.name}: {skill.description[:200]}" for skill in catalogue.skills.values()]
             return SlashReply("\n".join([*(lines or ["No skills were found."]), *catalogue.faults]))
-        commands = (await in_thread(partial(find_commands, self._command_sources))).found
+        commands = (await in_thread(self._commands)).found
         skills = {name: skill for name, skill in catalogue.skills.items() if skill.for_user}
         if not (name := with_short_names({*commands, *skills}).get(context.name)):
             raise UsageError(f"There is no skill {context.name!r}.{suggest(context.name, skills)}")
         return await (_use_skill(context, skills[name]) if name in skills else use_command(context, commands[name]))
 
     def _findings(self, run: Run) -> list[dict[str, str]]:
-        catalogue, commands = self._library.scan(), find_commands(self._command_sources)
+        catalogue, commands = self._library.scan(), self._commands()
         places = [("Skills", skill.folder.parent, name) for name, skill in catalogue.skills.items()]
         places += [("Commands", command.path.parent, name) for name, command in commands.found.items()]
         names: dict[tuple[str, Path], list[str]] = {}

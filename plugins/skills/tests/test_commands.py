@@ -85,8 +85,9 @@ async def test_a_repositorys_links_and_odd_files_are_no_commands(make_harness, w
     (workspace / ".claude/commands/env.md").symlink_to(workspace / ".env")
     (workspace / ".claude/commands/out").symlink_to(workspace.parent / "outside")
     os.mkfifo(workspace / ".claude/commands/pipe.md")
-    async with make_harness(only=PLUGINS) as harness:
+    async with make_harness("Done.", only=PLUGINS) as harness:
         listing = (await SlashCommands(harness, []).call("s", "commands")).text
+        assert len((await harness.run("Go.")).alerts) == 4
     assert listing.startswith("There are none.") and listing.count("is skipped") == 4
 
 
