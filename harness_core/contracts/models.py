@@ -133,6 +133,10 @@ class Model(ABC):
         """Asked at most once, and only when it matters: for a large prompt, or to choose the tools' forms."""
         return None
 
+    async def served_names(self) -> list[str]:
+        """The names of the models at its server, for a user to choose from. Empty if the server does not say."""
+        return []
+
     async def aclose(self) -> None:
         """Close its connections. The harness calls this when it is left, for each model that it connected by name."""
         return None

@@ -4,6 +4,7 @@ import json
 import sys
 import threading
 from collections import deque
+from collections.abc import Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
@@ -57,11 +58,13 @@ class ScriptedServer:
     A number is an HTTP error to answer with, and bytes are sent as the raw event stream.
     """
 
-    def __init__(self, *replies: Any, then: Any = None, window: int | None = None) -> None:
+    def __init__(self, *replies: Any, then: Any = None, window: int | None = None, models: Sequence[str] = ()) -> None:
         self.replies = deque(replies)
         self.then = then
         self.window = window
         """With a window, a request of more tokens (at four bytes each) gets an overflow error."""
+        self.models = models
+        """The names that it lists at `/models`. With none, it has no such page."""
         self.requests: list[dict[str, Any]] = []
         self.keys: list[str] = []
         """The key that came with each request."""
@@ -86,7 +89,7 @@ class ScriptedServer:
         return 200, reply if isinstance(reply, bytes) else _events(reply, tokens)
 
     def __enter__(self) -> Self:
-        answer, keys = self.answer, self.keys
+        answer, keys, models = self.answer, self.keys, self.models
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self) -> None:
@@ -98,7 +101,12 @@ class ScriptedServer:
                 self.wfile.write(data)
 
             def do_GET(self) -> None:
-                self.send_error(404)
+                if not models or self.path != "/v1/models":
+                    return self.send_error(404)
+                self.send_response(200)
+                self.send_header("Content-Type", "application/json")
+                self.end_headers()
+                self.wfile.write(json.dumps({"data": [{"id": name} for name in models]}).encode())
 
             def log_message(self, format: str, *args: Any) -> None:
                 pass

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from math import inf
 from typing import Any, Generic, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 from weakref import WeakKeyDictionary
 
 from pydantic_core import to_json
@@ -251,6 +251,26 @@ class WireModel(Model, Generic[H]):
     async def context_window(self) -> int | None:
         found = await asyncio.to_thread(listed, self) if may_be_listed(self) else None
         return found[1].context_window if found else None
+
+    async def served_names(self) -> list[str]:
+        # OpenAI's base URLs include the version. Anthropic's do not, and its list comes in pages.
+        for path, query in ("/models", ""), ("/v1/models", "?limit=1000"):
+            entries = (await self.endpoint.lookup(path + query)).get("data")
+            if isinstance(entries, list) and entries:
+                ids = [entry.get("id") for entry in entries if isinstance(entry, dict)]
+                names = [name.removeprefix("models/") for name in ids if isinstance(name, str)]  # As Gemini has them.
+                if self.name not in names and await self._is_an_alias(path, names):
+                    names.append(self.name)
+                return names
+        return []
+
+    async def _is_an_alias(self, path: str, names: list[str]) -> bool:
+        """A list leaves out tags, as in Ollama's `:latest` and OpenRouter's `:nitro`, and names without a date."""
+        if f"{self.name}:latest" in names:
+            return True
+        if self.vendor == "openrouter" and self.name.partition(":")[0] in names:
+            return True
+        return "id" in await self.endpoint.lookup(f"{path}/{quote(self.name, safe='')}")
 
     async def aclose(self) -> None:
         await self.endpoint.aclose()
