@@ -2,6 +2,7 @@
 
 from harness_core.frontend.answers import Ask, Asker, Option, options, read_answer
 from harness_core.frontend.display import (
+    DEFERRED,
     STATUS_WORDS,
     WITHDRAWN,
     call_line,
@@ -14,11 +15,13 @@ from harness_core.frontend.display import (
     usage_text,
     without_padding,
 )
+from harness_core.frontend.models import model_name, served_models, switch_model
 from harness_core.frontend.opening import NO_MODEL, discover, latest_session, load_app, open_harness
 from harness_core.frontend.slash import COMMAND, SlashCommands
 
 __all__ = [
     "COMMAND",
+    "DEFERRED",
     "NO_MODEL",
     "STATUS_WORDS",
     "WITHDRAWN",
@@ -32,6 +35,7 @@ __all__ = [
     "failure_line",
     "latest_session",
     "load_app",
+    "model_name",
     "open_harness",
     "options",
     "read_answer",
@@ -39,6 +43,8 @@ __all__ = [
     "request_subjects",
     "request_text",
     "request_title",
+    "served_models",
+    "switch_model",
     "usage_text",
     "without_padding",
 ]

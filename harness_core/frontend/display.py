@@ -13,6 +13,8 @@ STATUS_WORDS = {"error": "failed", "denied": "denied", "not_run": "not run", "un
 """What to call each status of a call but "ok"."""
 WITHDRAWN = "(The text above is withdrawn.)"
 """For `TextWithdrawn`, where text cannot be taken off the screen."""
+DEFERRED = "still waits for approval"
+"""For `CallDeferred`."""
 BLANK = r"(?:[^\S\n]|[\u2800\u3164\uffa0])"
 PADDING = re.compile(rf"{BLANK}{{41,}}|\t{{11,}}")
 EMPTY_LINES = re.compile(rf"\n(?:{BLANK}*\n){{4,}}")

@@ -1,5 +1,6 @@
 """Finds and runs slash commands, for any front end."""
 
+import os
 import re
 from collections.abc import Sequence
 
@@ -34,6 +35,12 @@ class SlashCommands:
         """Each name with its help. Finding those of skills reads files, so call this off the event loop."""
         return {name: about for name, (_, about) in self._all().items()}
 
+    def is_command(self, line: str) -> bool:
+        """Whether a line calls a command, or tries to. "/tmp is full" does not, since /tmp is a folder."""
+        if not (typed := COMMAND.fullmatch(line)):
+            return False
+        return not os.path.exists(f"/{typed[1]}") or typed[1] in self._fixed() or typed[1] in self._all()
+
     async def call(self, session: str, name: str, argument: str = "") -> SlashReply:
         """Run a command. An unknown name raises `UsageError`."""
         if not (command := self._fixed().get(name)):
@@ -44,7 +51,11 @@ class SlashCommands:
             command = known[name][0]
         return await command.run(SlashContext(self._harness, session, name, argument))
 
-    async def selected(self, session: str, name: str) -> str:
-        """The choice that a command marks with "* " when it is given no argument; "" if there is no such command."""
+    async def choices(self, session: str, name: str) -> dict[str, bool]:
+        """What a command such as `/mode` lists, each with whether it is marked "* ". Empty without that command."""
         listing = (await self.call(session, name)).text if name in self._fixed() else ""
-        return next((row.split()[1] for row in listing.split("\n") if row.startswith("* ")), "")
+        return {row[2:].split()[0]: row.startswith("* ") for row in listing.split("\n") if row[2:].strip()}
+
+    async def selected(self, session: str, name: str) -> str:
+        """The one of its `choices` that is marked, if any."""
+        return next((choice for choice, marked in (await self.choices(session, name)).items() if marked), "")

@@ -28,6 +28,7 @@ from harness_core import (
 from harness_core.frontend import Asker, open_harness
 from harness_plugin_acp.prompts import Block
 from harness_plugin_acp.session import Session
+from harness_plugin_acp.stops import Refusals
 
 INVALID_PARAMS, INTERNAL_ERROR, NOT_FOUND = -32602, -32603, -32002
 McpServer = schema.McpServerStdio | schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer
@@ -88,7 +89,8 @@ class Server:
     async def new_session(self, cwd: str, mcp_servers: Sequence[McpServer], **_: Any) -> schema.NewSessionResponse:
         async with _in_words():
             session = await self._open(None, cwd, mcp_servers)
-            return schema.NewSessionResponse(session_id=session.id, modes=await session.begin())
+            modes = await session.begin()
+            return schema.NewSessionResponse(session_id=session.id, modes=modes, config_options=session.options)
 
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[McpServer], **_: Any
@@ -96,7 +98,9 @@ class Server:
         async with _in_words():
             if present := self._sessions.get(session_id):
                 present.require_idle()
-            return schema.LoadSessionResponse(modes=await (await self._open(session_id, cwd, mcp_servers)).begin())
+            session = await self._open(session_id, cwd, mcp_servers)
+            modes = await session.begin()
+            return schema.LoadSessionResponse(modes=modes, config_options=session.options)
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
         async with _in_words():
@@ -131,6 +135,13 @@ class Server:
         async with _in_words(session := self._session(session_id)):
             await session.set_mode(mode_id)
 
+    async def set_config_option(
+        self, config_id: str, session_id: str, value: str | bool, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
+        async with _in_words(session := self._session(session_id)):
+            await session.set_option(config_id, str(value))
+            return schema.SetSessionConfigOptionResponse(config_options=session.options)
+
     def _session(self, session_id: str) -> Session:
         if session_id not in self._sessions:
             raise RequestError(NOT_FOUND, f"Session {session_id!r} is not open. Start or load it first.")
@@ -140,12 +151,13 @@ class Server:
         if not os.path.isabs(cwd):
             raise UsageError(f"A session's folder must be an absolute path, not {cwd!r}.")
         settings, left_out = self._settings(mcp_servers)
-        arguments = {"workspace": cwd, "settings": settings, "lazy": True}
+        refusals = Refusals()
+        arguments = {"workspace": cwd, "settings": settings, "lazy": True, "plugins": [refusals]}
         harness = await open_harness(session_id, arguments, tell=lambda text: print(printable(text), file=sys.stderr))
         harness.config.warnings += left_out
         if (found := harness.config.given("").get("model")) and "model" not in settings:
             harness.config.warnings.append(f"No model is set, so this is {found}. /model NAME chooses another.")
-        session = Session(harness, session_id or Harness.new_session_id(), self._client)
+        session = Session(harness, session_id or Harness.new_session_id(), self._client, refusals)
         harness.approver = Asker(session.ask, yes=getattr(self._args, "yes", False))
         await session.open(must_exist=session_id is not None and session_id not in self._sessions)
         replaced, self._sessions[session.id] = self._sessions.get(session.id), session

@@ -9,6 +9,7 @@ from acp import Client, RequestError, schema
 
 from harness_core import (
     CallOutput,
+    CallStarted,
     Decision,
     Event,
     File,
@@ -17,6 +18,7 @@ from harness_core import (
     Image,
     Log,
     Pending,
+    Prompt,
     ReasoningDelta,
     RunFinished,
     SessionBusy,
@@ -28,20 +30,21 @@ from harness_core import (
     UsageError,
     UsageReported,
 )
-from harness_core.frontend import COMMAND, read_answer
+from harness_core.frontend import COMMAND, model_name, read_answer, served_models, switch_model
 from harness_plugin_acp.commands import Commands
+from harness_plugin_acp.options import MODE, MODEL, config_options
 from harness_plugin_acp.permissions import choices, request_content
 from harness_plugin_acp.prompts import Block, read_prompt
+from harness_plugin_acp.stops import Refusals, stop_reason
 from harness_plugin_acp.updates import PLAN, Updates
 
 FRAME_SECONDS = 0.02
-STOP_REASONS: dict[str, schema.StopReason] = {"done": "end_turn", "cancelled": "cancelled"}
-UNFINISHED: schema.StopReason = "max_turn_requests"
-"""For every other stop. `refusal` would tell the editor that the turn has been dropped from the history."""
+LISTING_SECONDS = 1
+"""How long a new session waits for the server's list of models. One that comes later is sent as an update."""
 
 
 class Session:
-    def __init__(self, harness: Harness, session: str, client: Client) -> None:
+    def __init__(self, harness: Harness, session: str, client: Client, refusals: Refusals) -> None:
         self.harness, self.id, self._client = harness, session, client
         self._updates = Updates(session)
         self._log = Log(session)
@@ -49,6 +52,13 @@ class Session:
         self._advertised: list[schema.AvailableCommand] = []
         self._turn: asyncio.Task[None] | None = None
         self._stop, self._cancelled = "done", False
+        self._reason: schema.StopReason = "end_turn"
+        self._refusals = refusals
+        self._modes: schema.SessionModeState | None = None
+        self._models: list[str] = []
+        self.options: list[Any] = []
+        """The pickers, as the editor last heard of them."""
+        self._options_made_from: tuple[object, list[schema.SessionConfigOptionSelect]] = None, []
         self._sending, self._closing = asyncio.Lock(), asyncio.Event()
         self._frame_is_due = False
         self._background: set[asyncio.Task[None]] = set()
@@ -97,9 +107,11 @@ class Session:
             self._updates.waiting(self._waiting[0])
         elif not self._log.branch.answered and not (await self.harness.store.info(self.id)).stop:
             self._updates.note("This session's last run did not end here. /resume carries it on.")
-        modes = await self._commands.modes()
+        modes = self._modes = await self._commands.modes()
         self._updates.mode = modes.current_mode_id if modes else ""
         await self._send()
+        await asyncio.wait([self._in_background(self._list_models())], timeout=LISTING_SECONDS)
+        self.options = self._present_options()
         if request := asyncio.current_task():
             request.add_done_callback(lambda _: self._in_background(self._advertise_after_the_response()))
         return modes
@@ -112,7 +124,7 @@ class Session:
         while self._cancelled and self._turn and not self._turn.done():
             await asyncio.wait([self._turn])  # An editor may cancel and send again in one go.
         self.require_idle()
-        self._stop, self._cancelled = "done", False
+        self._stop, self._reason, self._cancelled = "done", "end_turn", False
         self._updates.new_turn()
         turn = self._turn = asyncio.create_task(self._take_turn(*read_prompt(blocks)))
         try:
@@ -126,7 +138,8 @@ class Session:
         await self._send()
         if error and stop != "cancelled":
             raise error
-        return schema.PromptResponse(stop_reason=STOP_REASONS.get(stop, UNFINISHED), field_meta={"harnessStop": stop})
+        reason = "cancelled" if self._cancelled else self._reason
+        return schema.PromptResponse(stop_reason=reason, field_meta={"harnessStop": stop})
 
     def cancel(self) -> None:
         if not self._turn or self._turn.done() or self._cancelled:
@@ -141,11 +154,20 @@ class Session:
         try:
             if not self._updates.mode:
                 raise UsageError("There are no modes: the modes plugin is not in use.")
-            self.require_idle()
             await self._commands.run("mode", mode)
         finally:
             await self._show_mode(again=True)  # An editor may have moved its switch already.
             await self._send()
+
+    async def set_option(self, option: str, value: str) -> None:
+        """The user has chosen in a picker. A turn that is going keeps its model."""
+        if option == MODE:
+            await self.set_mode(value)
+        elif option == MODEL:
+            await self._switch_model(value)
+            await self._send()
+        else:
+            raise UsageError(f"There is no option {option!r}, only {MODE} and {MODEL}.")
 
     async def ask(self, request: Pending) -> Decision | None:
         """The approver. None leaves the request pending, and ends the turn."""
@@ -171,7 +193,7 @@ class Session:
         return chosen.decision if (chosen := offered.get(response.outcome.option_id)) else None
 
     async def _take_turn(self, typed: str, attached: list[str | Image | File]) -> None:
-        if command := COMMAND.fullmatch(typed):
+        if (command := COMMAND.fullmatch(typed)) and self._commands.is_command(typed):
             reply = await self._commands.run(command[1], (command[2] or "").strip())
             if reply.text:
                 self._updates.note(reply.text)
@@ -199,8 +221,12 @@ class Session:
     async def _follow(self, events: AsyncGenerator[Event, None]) -> None:
         harness, used = self.harness, 0
         model = await harness.models.connect(harness.agent.model)  # Here, a download can be cancelled.
+        prompt, made_calls, self._refusals.refused = None, False, False
         async with aclosing(events):
             async for event in events:
+                if isinstance(event, Prompt) and event.session == self.id and not event.steering:
+                    prompt = event
+                made_calls |= isinstance(event, CallStarted)
                 self._updates.see(event)
                 if not isinstance(event, TextDelta | ReasoningDelta | CallOutput):
                     await self._send()
@@ -212,18 +238,49 @@ class Session:
                 elif isinstance(event, RunFinished) and event.session == self.id:
                     result = event.result
         self._stop, self._waiting = result.stop, result.pending
-        if result.stop == "error":
+        if not (reason := stop_reason(result, await harness.live_log(self.id), refused=self._refusals.refused)):
             raise HarnessError(result.detail)
+        self._reason = reason
+        if result.stop == "error":
+            self._updates.note(result.detail)
+        if reason == "refusal" and prompt and not made_calls:
+            await self._drop_turn(prompt)
         if used and (window := await harness.models.window(model)):
             spent = result.session_usage.cost
             cost = None if spent is None else schema.Cost(amount=spent, currency="USD")
             self._updates.add(schema.UsageUpdate(used=used, size=window, cost=cost))
 
+    async def _drop_turn(self, prompt: Prompt) -> None:
+        """`refusal` tells the editor that the model will not see the turn again, so it is left on a branch."""
+        mode = self._updates.mode
+        async with self.harness.open(self.id) as run:
+            run.branch(prompt.parent)
+        if mode != await self._commands.selected(self.id, "mode"):  # It was changed during the turn.
+            await self._commands.run("mode", mode)
+
     async def _model(self, context: SlashContext) -> SlashReply:
         if context.argument:
-            await self.harness.models.connect(context.argument)
-            self.harness.agent.model = context.argument
-        return SlashReply(f"The model is {self.harness.agent.model or self.harness.config.core.model}.")
+            return SlashReply(f"The model is now {await self._switch_model(context.argument)}.")
+        await self._list_models()
+        present = model_name(self.harness)
+        others = [f"  {name}" for name in self._models if name != present]
+        return SlashReply("\n".join([f"* {present}", *others]))
+
+    async def _switch_model(self, argument: str) -> str:
+        before, name = model_name(self.harness), await switch_model(self.harness, argument)
+        self._models = sorted({*self._models, before})  # So that the picker leads back.
+        return name
+
+    async def _list_models(self) -> None:
+        with suppress(HarnessError):  # As when a key is missing. The first prompt will say so.
+            self._models = await served_models(self.harness)
+            await self._send()
+
+    def _present_options(self) -> list[schema.SessionConfigOptionSelect]:
+        state = self._updates.mode, model_name(self.harness), self._models
+        if state != self._options_made_from[0]:  # This is asked at every event, and a server may list hundreds.
+            self._options_made_from = state, config_options(self._modes, state[0], self._models, state[1])
+        return self._options_made_from[1]
 
     async def _resume(self, context: SlashContext) -> SlashReply:
         with suppress(UnknownSession):
@@ -254,9 +311,10 @@ class Session:
         await self._advertise()
         await self._send()
 
-    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
         self._background.add(task := asyncio.create_task(work))
         task.add_done_callback(self._background.discard)
+        return task
 
     async def _send_next_frame(self) -> None:
         await asyncio.sleep(FRAME_SECONDS)
@@ -265,6 +323,9 @@ class Session:
 
     async def _send(self) -> None:
         async with self._sending:
+            if self.options and (options := self._present_options()) is not self.options:
+                self.options = options
+                self._updates.add(schema.ConfigOptionUpdate(config_options=[*options]))
             with suppress(ConnectionError):  # The editor has left, and the session is about to be closed.
                 for update in self._updates.take():
                     await self._client.session_update(session_id=self.id, update=update)

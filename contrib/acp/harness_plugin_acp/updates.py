@@ -8,6 +8,7 @@ from acp import schema
 
 from harness_core import (
     Action,
+    CallDeferred,
     CallFinished,
     CallMade,
     CallOutput,
@@ -29,7 +30,7 @@ from harness_core import (
     ToolCall,
     printable,
 )
-from harness_core.frontend import STATUS_WORDS, WITHDRAWN, call_line, request_text
+from harness_core.frontend import DEFERRED, STATUS_WORDS, WITHDRAWN, call_line, request_text
 from harness_plugin_acp.content import literal, shown, shown_diff, text_block
 
 Update = Any
@@ -122,6 +123,9 @@ class Updates:
                 self._change(event.call, status="in_progress", **described)
             case CallFinished():
                 self._finish(event)
+            case CallDeferred():
+                if event.call in self._calls:
+                    self._change(event.call, content=shown(f"This call {DEFERRED}."))
             case ChildStarted():
                 self._children[event.child] = event.name
             case RunFinished() if own:
@@ -165,7 +169,9 @@ class Updates:
         for label, calls in ("Denied", result.denied), ("Outcome unknown", result.unknown):
             for call in calls:
                 self.note(f"{label}: {call_line(call.tool, call.arguments)}")
-        if result.pending:
+        if result.stop == "blocked":
+            self.note(f"Blocked: {result.detail}")
+        elif result.pending:
             self.waiting(result.pending[0])
         elif result.stop not in ("done", "cancelled", "error"):
             self.note(" ".join(filter(None, [f"Stopped: {result.stop}.", result.detail, "/resume carries on."])))

@@ -138,6 +138,45 @@ async def test_modes_are_listed_switched_and_followed(scripted_server, workspace
             await zed.agent.set_session_mode(session_id=zed.session, mode_id="fast")
 
 
+async def test_the_pickers_switch_the_model_and_the_mode_also_during_a_turn(scripted_server, workspace):
+    async def plan_and_approve():
+        chosen = await zed.agent.set_config_option(session_id=zed.session, config_id="mode", value="plan")
+        assert chosen.config_options[0].current_value == "plan"
+        return "once"
+
+    server = scripted_server(shell("touch -m late"), "It was denied.", models=["scripted", "other"])
+    async with editor(server, workspace, answers=[plan_and_approve]) as zed:
+        await zed.new()
+        await zed.say("/model")
+        assert "other" in zed.text()
+        with pytest.raises(RequestError, match=r"no model 'othre'\. Did you mean 'other'"):
+            await zed.say("/model othre")
+        chosen = await zed.agent.set_config_option(session_id=zed.session, config_id="model", value="other")
+        mode, model = chosen.config_options
+        assert (mode.category, mode.current_value, model.category) == ("mode", "execute", "model")
+        assert (model.current_value, [each.value for each in model.options]) == ("other", ["other", "scripted"])
+        assert await zed.say("/tmp is full, why?") == "end_turn"
+    assert not (workspace / "late").exists() and "in plan mode" in json.dumps(server.requests[-1])
+    assert server.requests[0]["model"] == "other" and "/tmp is full" in json.dumps(server.requests[0])
+    assert zed.of("current_mode_update")[-1].current_mode_id == "plan"
+    assert zed.of("config_option_update")[-1].config_options[0].current_value == "plan"
+
+
+async def test_a_refused_or_blocked_turn_is_a_refusal_and_leaves_the_history(scripted_server, workspace, cli):
+    hook = {"type": "command", "command": "if grep -q forbidden; then echo Not that. >&2; exit 2; fi"}
+    (workspace / ".claude").mkdir()
+    (workspace / ".claude/settings.json").write_text(json.dumps({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}))
+    assert cli("trust").returncode == 0
+    server = scripted_server(Completion([Text("No.")], finish="content_filter"), 500, "Hello.")
+    async with editor(server, workspace, "--mode", "plan") as zed:
+        assert await zed.say("Something dubious") == "refusal"
+        assert await zed.say("Something forbidden") == "refusal"
+        assert await zed.say("Hello") == "end_turn"
+    assert "refused to answer" in zed.text() and "Blocked: Not that." in zed.text() and "Trying again" in zed.text()
+    sent = json.dumps(server.requests[-1])
+    assert "Something" not in sent and "You are in plan mode" in sent
+
+
 async def test_cancel_ends_a_command_or_a_request_and_the_session_goes_on(scripted_server, workspace):
     async def press_stop():
         await zed.agent.cancel(session_id=zed.session)
@@ -146,9 +185,8 @@ async def test_cancel_ends_a_command_or_a_request_and_the_session_goes_on(script
     async with editor(server, workspace, answers=["once", press_stop]) as zed:
         turn = asyncio.create_task(zed.say("Wait"))
         await zed.until(lambda: any("started" in words(made.content or ()) for made in zed.calls()))
-        for refused in zed.say("Another"), zed.agent.set_session_mode(session_id=zed.session, mode_id="plan"):
-            with pytest.raises(RequestError, match="must wait"):
-                await refused
+        with pytest.raises(RequestError, match="must wait"):
+            await zed.say("Another")
         await press_stop()
         assert await turn == "cancelled"
         assert await zed.say("Touch") == "cancelled"
@@ -188,7 +226,7 @@ async def test_only_done_looks_like_success(scripted_server, workspace):
     async with editor(server, workspace, "--max-steps", "1") as zed:
         assert await zed.say("Go") == "max_turn_requests"
         assert "The limit of 1 steps was reached. /resume carries on." in zed.text()
-        assert await zed.say("Go") == "max_turn_requests"
+        assert await zed.say("Go") == "max_tokens"
         with pytest.raises(RequestError, match="a scripted failure"):
             await zed.say("Go")
         assert await zed.say("/resume") == "end_turn"

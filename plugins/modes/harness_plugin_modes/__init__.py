@@ -156,9 +156,7 @@ class Plugin:
             return SlashReply("\n".join(lines))
         if name not in modes.available:
             raise UsageError(modes.settings.unknown(name))
-        async with context.harness.open(context.session, create=True) as run:
-            modes.apply_setting(run)
-            modes.change(run, name)
+        await modes.switch(context.harness, context.session, name)
         return SlashReply(f"Mode: {name}")
 
     Settings = Settings

@@ -1,11 +1,12 @@
 """Which mode a session is in. The log decides; the setting only asks for a change."""
 
+import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from harness_core import Config, Entry, Event, Log, Middleware, Order, Prompt, Run, Stopped, UsageError
+from harness_core import Config, Entry, Event, Harness, Log, Middleware, Order, Prompt, Run, Stopped, UsageError
 from harness_plugin_modes.settings import Mode, Settings
 
 
@@ -42,6 +43,7 @@ class Modes(Middleware):
         self._given = "mode" in config.given("modes")
         self._restored = config.restored
         self._identity = secrets.token_hex(4)
+        self._working: dict[str, Run] = {}
 
     def name_in(self, log: Log) -> str:
         changed = log.last(ModeChanged)
@@ -60,6 +62,17 @@ class Modes(Middleware):
 
     def change(self, run: Run, name: str, by: Literal["user", "model"] = "user", plan: str = "") -> None:
         run.append(ModeChanged(name, by, not self.available[name].permitted & {"write", "execute"}, plan))
+
+    async def switch(self, harness: Harness, session: str, name: str) -> None:
+        """The user's change. During a turn it holds from the next call, since each is judged just before it starts."""
+        while session in harness.running and session not in self._working:  # The run is just starting, or ending.
+            await asyncio.sleep(0.01)
+        if run := self._working.get(session):
+            self.change(run, name)
+            return await run.commit()
+        async with harness.open(session, create=True) as run:
+            self.apply_setting(run)
+            self.change(run, name)
 
     def apply_setting(self, run: Run, *, resuming: bool = False) -> None:
         """A flag or an argument switches the session, once. A value from elsewhere is only where a new one starts."""
@@ -85,4 +98,10 @@ class Modes(Middleware):
         if not run.parent:
             self.apply_setting(run, resuming=True)
         self.mode(run)
-        return await call_next()
+        if run.parent:
+            return await call_next()
+        self._working[run.session] = run
+        try:
+            return await call_next()
+        finally:
+            del self._working[run.session]
