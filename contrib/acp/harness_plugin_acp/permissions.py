@@ -10,8 +10,8 @@ from harness_core.frontend import request_notes, request_subjects, request_title
 from harness_plugin_acp.content import CallContent, shown, shown_diff
 
 SIMILAR_LABELS: dict[Literal["session", "always"], str] = {
-    "session": "Allow similar commands for this session",
-    "always": "Always allow similar commands",
+    "session": "Allow similar {} for this session",
+    "always": "Always allow similar {}",
 }
 
 
@@ -36,8 +36,9 @@ def choices(request: Pending) -> dict[str, Choice]:
         "session": Choice("Allow for this session", "allow_always", Decision(True, scope="session")),
         "always": Choice("Always allow", "allow_always", Decision(True, scope="always")),
     }
+    kind = "commands" if request.action.command else "calls"
     similar = {
-        f"similar-{scope}": Choice(label, "allow_always", Decision(True, scope=scope, similar=True))
+        f"similar-{scope}": Choice(label.format(kind), "allow_always", Decision(True, scope=scope, similar=True))
         for scope, label in SIMILAR_LABELS.items()
     }
     return {
