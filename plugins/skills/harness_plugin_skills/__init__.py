@@ -84,7 +84,7 @@ class Plugin(Toolset, ContextProvider):
 
     @hookimpl
     def harness_context_providers(self) -> list[ContextProvider]:
-        return [self]
+        return [self, CommandExpansion()]
 
     @hookimpl
     def harness_commands(self) -> list[SlashCommand]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from harness_core import (
     CallFinished,
+    Compacted,
+    ContextProvider,
     Entry,
     Middleware,
     Prompt,
@@ -46,6 +48,7 @@ class CommandGiven(Entry):
     """The model has the text of the latest command."""
 
     kind = "skills.command_given"
+    text: str = ""
 
 
 async def use_command(context: SlashContext, command: CommandFile) -> SlashReply:
@@ -68,7 +71,7 @@ async def use_command(context: SlashContext, command: CommandFile) -> SlashReply
     return SlashReply(shown, prompt=f"{used.prompt}{': ' + typed if typed else '.'}")
 
 
-class CommandExpansion(Middleware):
+class CommandExpansion(Middleware, ContextProvider):
     """Makes a command's calls inside its run, where they are approved, sandboxed and logged like the model's own."""
 
     async def run(self, run: Run, call_next: Callable[[], Awaitable[Stopped]]) -> Stopped:
@@ -80,9 +83,21 @@ class CommandExpansion(Middleware):
             named = dict.fromkeys(FILE_REFERENCE.findall(" ".join(used.texts)))
             for name in [name for name in named if os.path.isfile(run.workspace / name)][:MAX_ATTACHED]:
                 pieces.append("\n" + _shown(name, await run.call_tool("read_file", {"path": name})))
-            run.notice(f"The command /{used.name} says:\n\n{''.join(pieces)}", "skills")
-            run.append(CommandGiven())
+            given = run.append(CommandGiven(f"The command /{used.name} says:\n\n{''.join(pieces)}"))
+            run.notice(given.text, "skills")
         return await call_next()
+
+    async def notices(self, run: Run) -> dict[str, str] | None:
+        """The text is the task, so it is restated after a compaction, until the user gives another."""
+        given, compacted = run.last(CommandGiven), run.last(Compacted)
+        if not (given and compacted and (prompt := _task(run)) and prompt.id < given.id < compacted.id):
+            return None
+        chars = await run.context_room() or len(given.text)  # At one for each token, about a quarter of the room.
+        return {"/command": given.text[:chars] + "\n[The rest is left out.]" * (len(given.text) > chars)}
+
+
+def _task(run: Run) -> Prompt | None:
+    return next((prompt for prompt in reversed(run.entries(Prompt)) if not prompt.steering), None)
 
 
 def _waiting(run: Run) -> CommandUsed | None:
@@ -90,7 +105,7 @@ def _waiting(run: Run) -> CommandUsed | None:
     used, given = run.last(CommandUsed), run.last(CommandGiven)
     if not used or (given and given.id > used.id):
         return None
-    prompt = next((prompt for prompt in reversed(run.entries(Prompt)) if not prompt.steering), None)
+    prompt = _task(run)
     return used if prompt and prompt.id > used.id and prompt.text.startswith(used.prompt) else None
 
 

@@ -7,7 +7,7 @@ import pytest
 from compaction_helpers import sent
 from files_calls import plant, use
 
-from harness_core import Prompt
+from harness_core import ModelError, Prompt
 from harness_core.frontend import SlashCommands
 from harness_plugin_skills.templates import Template
 
@@ -71,6 +71,22 @@ async def test_inline_shell_is_approved_like_any_command_and_runs_once(make_harn
         text = sent(harness.agent.model.requests[-1])
     assert (workspace / "log").read_text() == "word\n"
     assert text.count("The command /go says") == 1 and "a.txt" in text and "Wow!`no`" in text
+
+
+async def test_a_command_outlasts_a_compaction_until_the_next_prompt(make_harness, workspace):
+    async def compact():
+        async with harness.open("s") as run:
+            run.replace_view(run.view[:1], "test")
+
+    plant(workspace, {".harness/commands/go.md": "Count the bolts."})
+    async with make_harness(ModelError("No.", "refused"), "Done.", "Done.", only=PLUGINS) as harness:
+        await typed(harness, "go")
+        await compact()
+        await harness.resume("s")
+        assert "Count the bolts." in sent(harness.agent.model.requests[1])
+        await compact()
+        await harness.run("Something else.", session="s")
+        assert "Count the bolts." not in sent(harness.agent.model.requests[2])
 
 
 async def test_a_command_whose_prompt_was_not_sent_does_nothing(make_harness, workspace):
