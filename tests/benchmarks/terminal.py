@@ -1,7 +1,9 @@
 """How soon the terminal is ready, and how drawing a reply scales: python tests/benchmarks/terminal.py"""
 
+import argparse
 import os
 import pty
+import re
 import statistics
 import subprocess
 import sys
@@ -16,10 +18,13 @@ from harness_plugin_cli.terminal.transcript import Transcript
 
 HARNESS = [os.path.join(os.path.dirname(sys.executable), "harness")]
 ROUNDS, CHUNKS_A_FRAME = 15, 100
+with open(argparse.__file__) as source:  # Code as people write it, cut at its spaces.
+    REAL_CODE = re.findall(r"\s*\S+", source.read())
 SHAPES = {
     "prose": lambda n: "word.\n\n" if n % 60 == 59 else "**word** " if n % 20 == 0 else "word ",
     "one paragraph": lambda n: "word ",
     "one code block": lambda n: "```python\n" if n == 0 else "1\n" if n % 8 == 0 else "value + ",
+    "argparse.py": lambda n: "```python\n" if n == 0 else REAL_CODE[(n - 1) % len(REAL_CODE)],
     "one table": lambda n: "| a | b |\n|---|---|\n" if n == 0 else ("|\n", "| cell ", "| cell ")[n % 3],
 }
 

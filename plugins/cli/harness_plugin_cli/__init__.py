@@ -8,6 +8,7 @@ from typing import Any
 
 from harness_core import Command, SlashCommand, hookimpl
 from harness_plugin_cli.missing import missing_command as missing_command  # The kernel looks for it here.
+from harness_plugin_cli.settings import Settings as Settings
 
 
 def _later(module: str, function: str) -> Callable[[Any], Any]:
@@ -127,6 +128,9 @@ def harness_commands() -> list[Command | SlashCommand]:
         Command("import", "Read sessions from such a file.", _later("archive", "import_"), _file),
         Command("delete", "Delete sessions.", _later("archive", "delete"), _delete),
         Command("prune", "Delete old sessions.", _later("archive", "prune"), _prune),
+        SlashCommand("context", "Show what fills the model's window, by plugin.", _later("context", "context")),
+        SlashCommand("export", "Write the conversation as Markdown: /export FILE.", _later("exporting", "export")),
+        SlashCommand("init", "Have the agent write an AGENTS.md for this project.", _later("slash", "init")),
         SlashCommand("cost", "Show this session's tokens and cost.", _later("slash", "cost")),
         SlashCommand("plugins", "List the plugins.", _later("slash", "plugins")),
         SlashCommand("sessions", "List this workspace's latest sessions.", _later("slash", "sessions")),

@@ -4,6 +4,22 @@ from harness_core import SlashContext, SlashReply
 from harness_plugin_cli.summaries import session_rows
 
 LATEST_SESSIONS = 15
+INIT = """\
+Write an AGENTS.md at the top of this workspace, for coding agents that will work here and know nothing of it yet.
+
+First read the README, the build and CI files, any instructions for agents that exist already, and enough of the code \
+to check them. Then record what a newcomer would otherwise get wrong or be slow to find:
+- the exact commands to install, build, lint, run all the tests and run one test;
+- how the code is laid out, where the names of the folders do not tell;
+- conventions of this project that differ from the usual ones.
+
+State only what you have seen in the files, leave out general advice, and keep it under 60 lines. If AGENTS.md or \
+CLAUDE.md exists, improve that file with small edits and do not start another."""
+
+
+async def init(context: SlashContext) -> SlashReply:
+    """`/init`. What follows the command is added to the prompt."""
+    return SlashReply(prompt=f"{INIT}\n\n{context.argument}".strip())
 
 
 async def cost(context: SlashContext) -> SlashReply:

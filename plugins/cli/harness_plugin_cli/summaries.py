@@ -50,6 +50,6 @@ def result_text(result: Result, store_flag: str = "") -> str:
     if result.detail:
         lines.append(result.detail)
     lines.append(f"[{result.stop}] session {result.session}, {usage_text(result.session_usage)}")
-    if result.stop != "done" and not result.pending:
+    if result.stop not in ("done", "blocked") and not result.pending:
         lines.append(f"To carry on: harness resume {shlex.quote(result.session)}{store_flag}")
     return "\n".join(lines)

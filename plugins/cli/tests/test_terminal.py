@@ -162,7 +162,7 @@ def test_input_has_lines_files_piped_text_and_a_history_without_secrets(
 
 
 def test_continue_shows_the_past_and_asks_again_until_another_process_decides(start, cli, workspace, scripted_server):
-    assert "no session to continue" in cli("--continue").stderr
+    assert "There is no session in" in cli("--continue").stderr
     server = scripted_server(["I will touch it.", shell("touch -m ran")], "Touched.")
     first = start(server, "--session s")
     first.wait(READY)
@@ -221,14 +221,13 @@ def test_slash_commands_questions_and_ctrl_c(start, workspace, scripted_server):
         ("/cost", "Requests  2"),
         ("/plugins", "On: "),
         ("/new", "other · execute"),
-        ("/sessions", "  first  "),
     ]:
         term.send(line)
         term.wait(shown)
     assert (server.requests[-1]["model"], "autumn" in said(server, "tool")[0]) == ("other", True)
     term.send("Wait")
     wait_until(lambda: len(server.requests) == 3)
-    term.send("/mode plan")
+    term.send("/compact")
     term.wait("must wait until the agent has finished")
     term.keys("C-c")
     term.wait("Cancelled.")

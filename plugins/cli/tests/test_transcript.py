@@ -5,11 +5,14 @@ import pytest
 
 from harness_core import (
     Action,
+    CallDeferred,
     CallFinished,
     CallStarted,
     ChildStarted,
     Pending,
     Reply,
+    Stopped,
+    Tagged,
     Text,
     TextDelta,
     TextWithdrawn,
@@ -107,3 +110,20 @@ def test_a_request_shows_the_arguments_that_its_description_leaves_out():
     arguments = {"path": "a.txt", "recursive": True, "to": "everyone"}
     text = request_text(Pending("c", "ask", "s", "share", arguments, Action(paths=["/w/a.txt"])))
     assert text == "share needs approval\n  │ /w/a.txt\n  │ recursive: true\n  │ to: everyone"
+
+
+def test_a_deferred_call_and_a_blocked_prompt_are_explained_and_code_is_coloured_and_wrapped():
+    lines = []
+    transcript = Transcript("s", Painter(lambda: 70), lines.extend)
+    code = "```python\nif long:\n\treturn " + "word + " * 20 + "1\n```"
+    for event in (
+        Reply([Text(code), ToolCall("deploy", "{}", id="c")]),
+        CallDeferred("c"),
+        Tagged("tenant", "a"),
+        Stopped("blocked", "It names a customer."),
+    ):
+        event.session = "s"
+        transcript.show(event)
+    shown = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(lines))
+    assert re.search(r"\x1b\[\d+mif", lines[1]) and shown.count("word") == 20 and "        return" in shown
+    assert shown.endswith("○ deploy  still waits for approval\n\n■ Blocked: It names a customer.")

@@ -5,7 +5,8 @@ import shlex
 import sys
 from argparse import Namespace
 
-from harness_core import Decision, Harness, Pending, UsageError
+from harness_core import Decision, Harness, Pending
+from harness_core.frontend import latest_session
 from harness_plugin_cli import running
 from harness_plugin_cli.choosing import harness_for
 from harness_plugin_cli.progress import note
@@ -19,10 +20,7 @@ async def _latest_session(args: Namespace) -> str:
     from harness_plugin_cli.stored import store_harness
 
     async with store_harness(args) as harness:
-        found = await harness.store.sessions(workspace=str(harness.config.workspace), limit=1)
-    if not found:
-        raise UsageError(f"There is no session to continue in {harness.config.workspace}.")
-    return found[0].id
+        return await latest_session(harness.store, harness.config.workspace)
 
 
 async def main(args: Namespace) -> int:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import time
 from collections.abc import AsyncGenerator, Coroutine
 from contextlib import aclosing, suppress
 from functools import cached_property
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness_core import (
+    Blobs,
+    CallOutput,
     CompactionStarted,
     Decision,
     Event,
@@ -22,27 +25,40 @@ from harness_core import (
     ReasoningDelta,
     RunFinished,
     SessionBusy,
+    Stop,
     UnknownSession,
+    UsageError,
     UsageReported,
     explain,
     printable,
     shorten,
 )
+from harness_core.frontend import model_name
+from harness_plugin_cli import own_command
 from harness_plugin_cli.attachments import ATTACHED_WHEN_MENTIONED, attachment
+from harness_plugin_cli.settings import Settings
 from harness_plugin_cli.terminal import sandbox_offer
 from harness_plugin_cli.terminal.commands import Commands
 from harness_plugin_cli.terminal.completion import MENTION, Mentions
 from harness_plugin_cli.terminal.history import PromptHistory
-from harness_plugin_cli.terminal.screen import Screen
+from harness_plugin_cli.terminal.screen import Screen, Shortcut
 from harness_plugin_cli.terminal.status import Status
 
 if TYPE_CHECKING:
     from harness_plugin_cli.terminal.transcript import Transcript
 
-ACTIVITIES = {ReasoningDelta: "Thinking", CompactionStarted: "Compacting the context"}
+ACTIVITIES = {
+    ReasoningDelta.kind: "Thinking",
+    CompactionStarted.kind: "Compacting the context",
+    "retry.waiting": "Waiting to try again",
+}
+BELL, UNANSWERED_SECONDS = "\a", 2
+"""A request rings only once it has waited this long, so not for someone who is watching."""
 
 
 class Chat:
+    """It lasts until the user leaves, or opens another stored session."""
+
     def __init__(self, harness: Harness, screen: Screen, session: str, piped: str = "") -> None:
         self.harness, self.session = harness, session
         self.next_session: str | None = None
@@ -50,10 +66,11 @@ class Chat:
         self.next_greeting = ""
         self.is_stored = False
         self._has_asked_about_a_command = False
-        model = harness.agent.model or harness.config.core.model or ""
-        self.status = Status(model if isinstance(model, str) else model.name)
+        self.status = Status(model_name(harness))
+        plugin = harness.plugins.get("cli")
+        self._settings = plugin.settings if plugin and isinstance(plugin.settings, Settings) else Settings()
         self._screen, self._piped = screen, piped.strip()
-        self._commands = Commands(self)
+        self._commands = Commands(self, screen)
         self._work: asyncio.Task[None] | None = None
         self._finding_window: asyncio.Task[None] | None = None
         self._activity = ""
@@ -91,7 +108,11 @@ class Chat:
         is_first = request.kind == "ask" and bool(request.action.command) and not self._has_asked_about_a_command
         self._has_asked_about_a_command |= is_first
         offers = is_first and await sandbox_offer.can_offer(self.harness, request)
-        decision = await self._screen.ask(request, sandbox_offer.OPTION if offers else None)
+        ringing = asyncio.get_running_loop().call_later(UNANSWERED_SECONDS, self._ring)
+        try:
+            decision = await self._screen.ask(request, sandbox_offer.OPTION if offers else None)
+        finally:
+            ringing.cancel()
         if decision is not sandbox_offer.OPTION.decision:
             return decision
         self.next_session, self.next_greeting = self.session, sandbox_offer.accept(self.harness.config)
@@ -112,7 +133,7 @@ class Chat:
         return self.transcript.who(session)
 
     def is_command(self, line: str) -> bool:
-        return self._commands.is_command(line)
+        return own_command.is_own_command(line) or self._commands.is_command(line)
 
     def live(self, rows: int) -> list[str]:
         label = "  ↳ Queued: " if self._activity else "  ↳ Goes with your next message: "
@@ -139,10 +160,8 @@ class Chat:
         self.session, self.is_stored, self._steering = self.harness.new_session_id(), False, []
         del self.transcript
 
-    async def use_model(self, name: str) -> None:
-        await self.harness.models.connect(name)
-        # Set on the agent, not passed to each run, so that plugins' commands such as /compact use it too.
-        self.harness.agent.model = self.status.model = name
+    def model_changed(self) -> None:
+        self.status.model = model_name(self.harness)
         self.status.window = self._finding_window = None
 
     async def carry_on(self) -> None:
@@ -154,6 +173,10 @@ class Chat:
         workspace, home = self.harness.config.workspace, Path.home()
         place = f"~/{workspace.relative_to(home)}".removesuffix("/.") if workspace.is_relative_to(home) else workspace
         return f"  \x1b[1mharness\x1b[0m  \x1b[2m{printable(str(place))}\x1b[0m"
+
+    def _ring(self) -> None:
+        if self._settings.bell:
+            self._screen.send_control(BELL)
 
     def _greet(self, greeting: str) -> None:
         if greeting:
@@ -167,7 +190,9 @@ class Chat:
             self.transcript.recall(log.branch.entries)
             if await self.harness.pending(log):
                 self._start(self.carry_on())
-            elif not log.branch.answered and not (await self.harness.store.info(self.session)).stop:
+            elif (
+                log.last(Prompt) and not log.branch.answered and not (await self.harness.store.info(self.session)).stop
+            ):
                 self.transcript.note("This session's last run did not end here. /resume carries it on.")
         warnings = self.harness.config.warnings
         while warnings:
@@ -177,12 +202,23 @@ class Chat:
         while True:
             line = await self._screen.lines.get()
             await self._takes_input.wait()
-            handle = self._command if self.is_command(line) else self._steer if self.is_running else self._turn
-            if self.is_running:
-                await self._reporting(handle(line))
+            if self.is_running or line is Shortcut.WHOLE_OUTPUT:
+                await self._reporting(self._handle(line))
             else:
                 await self._idle()
-                self._start(handle(line))
+                self._start(self._handle(line))
+
+    async def _handle(self, line: str | Shortcut) -> None:
+        if line is Shortcut.WHOLE_OUTPUT:
+            await self._show_whole_output()
+        elif isinstance(line, Shortcut):
+            await (self._commands.next_mode() if line is Shortcut.NEXT_MODE else self._commands.choose_rewind())
+            if not self.is_running:
+                await self._read_status()
+        elif own_command.is_own_command(line):
+            await self._own_command(line[1:].strip())
+        else:
+            await (self._command if self.is_command(line) else self._steer if self.is_running else self._turn)(line)
 
     async def _idle(self) -> None:
         if self._work:
@@ -241,12 +277,35 @@ class Chat:
         self._steering.append(text)
         await self.harness.steer(self.session, self._parts(text))
 
+    async def _own_command(self, command: str) -> None:
+        def show(text: str) -> None:
+            self.transcript.show(CallOutput(own_command.SOURCE, text))
+
+        self._commands.require_idle()
+        if not command:
+            raise UsageError("Put a command after the !, as in: !git status")
+        with self.transcript.running_own(own_command.SOURCE, command):
+            outcome = await own_command.run_command(command, self.harness.config.workspace, show)
+        self.transcript.own_command(command, f"{outcome.output.rstrip()}\n{outcome.remark}")
+        try:
+            await own_command.tell_model(self.harness, self.session, command, outcome)
+        except Stop as stop:
+            self.transcript.note(f"The model will not see this. {stop.detail}", "yellow", "■ ")
+        self.is_stored = True
+
+    async def _show_whole_output(self) -> None:
+        if not self.transcript.shortened:
+            return self.transcript.note("No more output was shortened.")
+        call = self.transcript.shortened.pop()
+        whole = await Blobs(self.harness.store, self.session).get(call.blob) if call.blob else None
+        self.transcript.whole(call.heading, whole.decode(errors="replace") if whole else call.text)
+
     async def _command(self, line: str) -> None:
         self.transcript.prompt(line)
         was_running = self.is_running
         reply = await self._commands.run(line)
         if reply.text:
-            self.transcript.note(reply.text, "")
+            self.transcript.reply_of_command(reply.text)
         if not was_running:
             await self._read_status()
         if reply.prompt:
@@ -257,7 +316,7 @@ class Chat:
         self._screen.refresh()
         await asyncio.sleep(0.04 if self._finding_window is None else 0)  # A frame, before an SDK's import blocks.
         await self.harness.models.connect(self.harness.agent.model)  # Here, a download can be cancelled.
-        stop = ""
+        stop, started = "", time.monotonic()
         async with aclosing(events):
             async for event in events:
                 self.transcript.show(event)
@@ -269,12 +328,14 @@ class Chat:
         if stop == "done" and self._steering:  # It came just too late for that run.
             self._steering.clear()
             await self.carry_on()
+        elif stop != "cancelled" and time.monotonic() - started >= self._settings.long_turn_seconds:
+            self._ring()
 
     def _see(self, event: Event) -> None:
         self.status.see(event)
         self.is_stored = True
         self._takes_input.set()
-        self._activity = ACTIVITIES.get(type(event)) or self.transcript.present_todo or "Working"
+        self._activity = ACTIVITIES.get(event.kind) or self.transcript.present_todo or "Working"
         if isinstance(event, Prompt):
             self._piped = self._piped if event.steering else ""
             del self._steering[: event.steering]

@@ -1,14 +1,30 @@
-"""The slash commands that steer the terminal itself."""
+"""The slash commands and the keys that steer the terminal itself."""
 
 from typing import TYPE_CHECKING, Protocol
 
-from harness_core import Harness, SessionBusy, SlashCommand, SlashContext, SlashReply, in_thread
-from harness_core.frontend import COMMAND, SlashCommands, discover
-from harness_plugin_cli.terminal import keys
+from harness_core import (
+    Harness,
+    HarnessError,
+    Prompt,
+    Reply,
+    SessionBusy,
+    SlashCommand,
+    SlashContext,
+    SlashReply,
+    in_thread,
+    printable,
+    shorten,
+)
+from harness_core.frontend import COMMAND, SlashCommands, discover, served_models, switch_model
+from harness_plugin_cli.summaries import session_rows
+from harness_plugin_cli.terminal import clipboard, keys
+from harness_plugin_cli.terminal.screen import Screen
 from harness_plugin_cli.terminal.status import Status
 
 if TYPE_CHECKING:
     from harness_plugin_cli.terminal.transcript import Transcript
+
+MOST_SESSIONS = 1000
 
 
 class Controls(Protocol):
@@ -18,39 +34,67 @@ class Controls(Protocol):
     session: str
     next_session: str | None
     status: Status
-    is_stored: bool
 
     @property
     def is_running(self) -> bool: ...
     @property
     def transcript(self) -> "Transcript": ...
-    async def use_model(self, name: str) -> None: ...
+    def model_changed(self) -> None: ...
     async def carry_on(self) -> None: ...
     def start_afresh(self) -> None: ...
     def leave(self) -> None: ...
 
 
 class Commands(SlashCommands):
-    def __init__(self, chat: Controls) -> None:
-        self._chat = chat
+    """The terminal's own commands, beside the plugins'."""
+
+    def __init__(self, chat: Controls, screen: Screen) -> None:
+        self._chat, self._screen = chat, screen
         own = [
             SlashCommand("help", "List the commands and the keys.", self._help),
-            SlashCommand("model", "Show the model, or switch to one: /model NAME.", self._model),
+            SlashCommand("model", "Choose a model, or switch to one: /model NAME.", self._model),
             SlashCommand("new", "Start a new session.", self._new),
+            SlashCommand("clear", "Clear the screen, and start a new session.", self._new),
+            SlashCommand("sessions", "Choose one of this workspace's sessions.", self._sessions),
             SlashCommand("resume", "Carry on after a stop, or open a session: /resume ID.", self._resume),
+            SlashCommand("copy", "Copy the last answer to the clipboard.", self._copy),
             SlashCommand("exit", "Leave.", self._exit),
+            SlashCommand("quit", "Leave.", self._exit),
         ]
         super().__init__(chat.harness, own)
 
-    def is_command(self, line: str) -> bool:
-        return bool(COMMAND.fullmatch(line.strip()))
-
     async def run(self, line: str) -> SlashReply:
+        """Run a line for which `is_command` holds."""
         return await self.call(self._chat.session, *COMMAND.findall(line)[0])
 
-    def _require_idle(self) -> None:
+    def require_idle(self) -> None:
+        """Refuse while the agent works."""
         if self._chat.is_running:
             raise SessionBusy("The session is running.")
+
+    async def next_mode(self) -> None:
+        """Shift+Tab."""
+        chat = self._chat
+        if modes := await self.choices(chat.session, "mode"):
+            names = list(modes)
+            present = next((number for number, name in enumerate(names) if modes[name]), -1)
+            chat.status.mode = names[(present + 1) % len(names)]
+            await self.call(chat.session, "mode", chat.status.mode)
+
+    async def choose_rewind(self) -> None:
+        """Esc Esc."""
+        self.require_idle()
+        chat = self._chat
+        if not chat.harness.plugins.get("rewind"):
+            return chat.transcript.note("Going back needs the rewind plugin, which is not in use.")
+        log = await SlashContext(chat.harness, chat.session, "rewind").log()
+        if not (turns := [prompt.text for prompt in log.entries(Prompt) if not prompt.steering]):
+            return chat.transcript.note("There is no turn to go back on.")
+        rows = [f"{number:3}  {shorten(text, 300)}" for number, text in enumerate(turns, 1)]
+        chosen = await self._screen.pick("Take the conversation and the files back to before", rows, len(rows) - 1)
+        if chosen is not None:
+            chat.transcript.note((await self.call(chat.session, "rewind", str(chosen + 1))).text, "")
+            self._screen.offer_text(turns[chosen])
 
     async def _help(self, context: SlashContext) -> SlashReply:
         self._chat.transcript.table((f"/{name}", about) for name, about in (await in_thread(self.names)).items())
@@ -58,30 +102,71 @@ class Commands(SlashCommands):
         return SlashReply()
 
     async def _model(self, context: SlashContext) -> SlashReply:
-        chat = self._chat
-        if context.argument:
-            self._require_idle()
-            await chat.use_model(context.argument)
-            return SlashReply(f"The model is now {context.argument}.")
-        others = [f"  {m.model} ({m.why})" for m in await discover(context.harness) if m.model != chat.status.model]
-        return SlashReply("\n".join([f"* {chat.status.model}", *others, "/model NAME switches to any model."]))
+        self.require_idle()
+        if not (wanted := context.argument or await self._choose_model()):
+            return SlashReply()
+        name = await switch_model(context.harness, wanted)
+        self._chat.model_changed()
+        return SlashReply(f"The model is now {name}.")
+
+    async def _choose_model(self) -> str:
+        chat, present = self._chat, self._chat.status.model
+        models = {present: "in use"}
+        try:
+            models |= {name: "" for name in await served_models(chat.harness) if name != present}
+        except HarnessError as error:  # As when its key is missing, which is a reason to want another.
+            chat.transcript.note(chat.harness.redactor.text(str(error)), "yellow", "! ")
+        models |= {found.model: found.why for found in await discover(chat.harness) if found.model not in models}
+        if len(models) == 1:
+            chat.transcript.note(f"The model is {present}, and no other was found. /model NAME switches.", "")
+            return ""
+        chosen = await self._screen.pick(
+            "Models", [f"{name}  ({why})" if why else name for name, why in models.items()]
+        )
+        return list(models)[chosen] if chosen else ""
 
     async def _new(self, context: SlashContext) -> SlashReply:
-        self._require_idle()
+        self.require_idle()
         self._chat.start_afresh()
-        return SlashReply("This is a new session. /sessions lists the earlier ones.")
+        if context.name == "clear":
+            self._screen.clear()
+        return SlashReply("This is a new session. /sessions has the earlier ones.")
+
+    async def _sessions(self, context: SlashContext) -> SlashReply:
+        self.require_idle()
+        harness = context.harness
+        found = await harness.store.sessions(workspace=str(harness.config.workspace), limit=MOST_SESSIONS)
+        if not (others := [info for info in found if info.id != context.session]):
+            return SlashReply("This workspace has no other session.")
+        if (chosen := await self._screen.pick("Sessions", session_rows(others))) is not None:
+            self._open(others[chosen].id)
+        return SlashReply()
 
     async def _resume(self, context: SlashContext) -> SlashReply:
-        self._require_idle()
-        chat = self._chat
+        self.require_idle()
+        store = context.harness.store
         if context.argument:
-            chat.next_session = (await context.harness.store.info(context.argument)).id
-            chat.leave()
-        elif chat.is_stored and (await context.harness.store.info(chat.session)).stop != "done":
-            await chat.carry_on()
+            self._open((await store.info(context.argument)).id)
+        elif (await context.log()).last(Prompt) and (await store.info(context.session)).stop != "done":
+            await self._chat.carry_on()
         else:
-            return SlashReply("There is nothing to carry on. /resume ID opens one of the /sessions.")
+            self._chat.transcript.note("There is nothing to carry on here.")
+            return await self._sessions(context)
         return SlashReply()
+
+    def _open(self, session: str) -> None:
+        self._chat.next_session = session
+        self._chat.leave()
+
+    async def _copy(self, context: SlashContext) -> SlashReply:
+        replies = reversed((await context.log()).entries(Reply))
+        # Control characters would be obeyed by a terminal that this is pasted into.
+        if not (text := printable(next((reply.text for reply in replies if reply.text.strip()), "").strip())):
+            return SlashReply("There is no answer to copy yet.")
+        if await in_thread(lambda: clipboard.copy_with_a_program(text)):
+            return SlashReply(f"Copied the last answer, {len(text):,} characters.")
+        self._screen.send_control(clipboard.request(text))
+        return SlashReply("Asked your terminal to copy the last answer. If it does not allow that, use /export.")
 
     async def _exit(self, context: SlashContext) -> SlashReply:
         self._chat.leave()

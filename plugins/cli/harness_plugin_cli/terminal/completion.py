@@ -5,36 +5,41 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from heapq import nsmallest
+from itertools import islice
 from pathlib import Path
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
 from harness_core import printable, shorten
+from harness_plugin_cli.terminal.matching import scattered
+from harness_plugin_files.walk import walk
 
 MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]*)"?|(\S*))')
-SKIPPED = {"node_modules", "__pycache__", "venv"}
-MOST_FILES, MOST_SHOWN, FRESH_SECONDS = 50_000, 50, 5
+SKIPPED = {"node_modules", "__pycache__", "venv", ".venv"}
+"""Also where no .gitignore names them."""
+MOST_FILES, MOST_SHOWN, FRESH_SECONDS = 200_000, 50, 5
 
 
 def _files(workspace: Path) -> list[str]:
-    """Nearest first, so that in a huge tree it is the deepest that are left out."""
-    found: list[str] = []
-    folders = [""]
-    for folder in folders:
-        _, subfolders, names = next(os.walk(workspace / folder), ("", [], []))
-        found += [folder + name for name in names if name.isprintable()]
-        entered = [name for name in subfolders if name[0] != "." and name.isprintable() and name not in SKIPPED]
-        folders += [f"{folder}{name}/" for name in entered if not (workspace / folder / name).is_symlink()]
-        if len(found) + len(folders) > MOST_FILES:
-            break
-    return found + folders[1:]
+    """The paths that git would not ignore. A folder's ends in a slash."""
+    top = len(os.path.join(workspace, ""))
+    found = walk(workspace, enter=lambda folder: os.path.basename(folder) not in SKIPPED)
+    paths = (
+        entry.path[top:] + "/" * is_folder
+        for entry, is_folder, ignored in islice(found, MOST_FILES)
+        if not ignored and entry.name not in SKIPPED
+    )
+    return [path for path in paths if path.isprintable()]
 
 
 class Mentions(Completer):
+    """It runs in a thread, so a large workspace does not hold up the keys."""
+
     def __init__(self, workspace: Path, commands: Callable[[], Mapping[str, str]]) -> None:
         self._workspace, self._commands = workspace, commands
-        self._listed: tuple[float, list[str]] | None = None
+        self._paths: list[str] = []
+        self._stale_at = float("-inf")
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         before = document.text_before_cursor
@@ -50,11 +55,18 @@ class Mentions(Completer):
                     yield Completion(f'@"{path}"' if " " in path else f"@{path}", -len(mention[0]), display=path)
 
     def _matching(self, typed: str) -> list[str]:
-        if not self._listed or time.monotonic() - self._listed[0] > FRESH_SECONDS:
-            self._listed = time.monotonic(), _files(self._workspace)
+        if (start := time.monotonic()) > self._stale_at:
+            self._paths = _files(self._workspace)
+            # A workspace that is slow to list is listed less often.
+            self._stale_at = start + max(FRESH_SECONDS, 30 * (time.monotonic() - start))
+        matches = scattered(typed)
 
-        def rank(path: str) -> tuple[bool, bool, int, str]:
+        def rank(path: str) -> tuple[object, ...]:
             name = path.lower().rstrip("/").rpartition("/")[2]
-            return not name.startswith(typed), name.startswith("."), path.rstrip("/").count("/"), path
+            closeness = name.startswith(typed), typed in name, typed in path.lower()
+            is_hidden = path.startswith(".") or "/." in path
+            # Scattered letters match a long path by chance, so of those the shortest come first.
+            distance = path.rstrip("/").count("/") if any(closeness) else len(path)
+            return [not close for close in closeness], is_hidden, distance, path
 
-        return nsmallest(MOST_SHOWN, (path for path in self._listed[1] if typed in path.lower()), key=rank)
+        return nsmallest(MOST_SHOWN, (path for path in self._paths if matches(path.lower())), key=rank)

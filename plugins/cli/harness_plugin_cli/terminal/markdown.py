@@ -1,15 +1,24 @@
 """Markdown that arrives in pieces. A finished block is drawn once, so a reply costs time in step with its length."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
+from itertools import groupby
 
 from markdown_it import MarkdownIt
+from pygments.lexer import Lexer
+from pygments.lexers import get_lexer_by_name
+from pygments.token import Token
+from pygments.util import ClassNotFound
 from rich import markdown
+from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.rule import Rule
-from rich.segment import Segment
+from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.syntax import Syntax
 from rich.table import Table
+from rich.text import Text
 
 from harness_core import printable
 
@@ -20,12 +29,48 @@ LONGEST_BLOCK, LONGEST_LINE = 8000, 4000
 
 # rich draws neither HTML nor link definitions, so as markup they would vanish from the reply.
 PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable("reference")
+THEME, INDENT = Syntax.get_theme("ansi_dark"), Segment("  ")
+
+
+@cache
+def _style_of(token: tuple[str, ...]) -> Style | None:
+    """None for white space too, which the theme colours to no effect."""
+    return None if token == Token.Text.Whitespace else THEME.get_style_for_token(token) or None
+
+
+@lru_cache(maxsize=32)
+def _lexer(language: str) -> Lexer | None:
+    try:
+        return get_lexer_by_name(language, stripnl=False, ensurenl=False)
+    except ClassNotFound:
+        return None
+
+
+def _styled_lines(code: str, lexer: Lexer | None) -> list[list[Segment]]:
+    """Each line as few segments as its colours allow."""
+    tokens = lexer.get_tokens(code) if lexer else [(Token, code)]
+    lines: list[list[Segment]] = [[]]
+    for style, run in groupby(tokens, lambda token: _style_of(token[0])):
+        for number, text in enumerate("".join([text for _, text in run]).split("\n")):
+            if number:
+                lines.append([])
+            if text:
+                lines[-1].append(Segment(text, style))
+    return lines
 
 
 class _Code(markdown.CodeBlock):
+    """Not through rich's `Syntax`, which takes several times as long as the lexer to lay each line out."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        code = self.text.plain.removesuffix("\n")
-        yield Syntax(code, self.lexer_name, theme="ansi_dark", word_wrap=True, padding=(0, 0, 0, 2))
+        code, width = self.text.plain.removesuffix("\n").expandtabs(4), max(options.max_width - 2, 2)
+        for line in _styled_lines(code, _lexer(self.lexer_name)):
+            rows: list[Iterable[Segment]] = [line]
+            if cell_len("".join([segment.text for segment in line])) > width:
+                text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+                rows = [row.render(console) for row in text.wrap(console, width)]
+            for row in rows:
+                yield Segments([INDENT, *row, Segment.line()])
 
 
 class _Heading(markdown.Heading):
@@ -63,9 +108,12 @@ class Markdown(markdown.Markdown):
         "table_open": _Table,
     }
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, coloured: bool = True) -> None:
+        """Code that is still arriving is drawn at every frame, so it is not `coloured` until it is final."""
         super().__init__("", hyperlinks=False)  # A link shows where it leads.
         self.parsed = PARSER.parse(printable(text))
+        for block in () if coloured else self.parsed:
+            block.info = "" if block.type == "fence" else block.info
         for token in (child for block in self.parsed for child in block.children or ()):
             if token.type == "softbreak":  # Models mean their line breaks.
                 token.type = "hardbreak"

@@ -1,16 +1,18 @@
 """The foot of the terminal: what is under way, the prompt and the status line. Above it is ordinary scrollback."""
 
 import asyncio
+import os
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, redirect_stderr, redirect_stdout, suppress
+from enum import Enum, auto
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import Completer, ThreadedCompleter
-from prompt_toolkit.filters import has_completions, is_searching
+from prompt_toolkit.filters import Condition, has_completions, is_searching
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.history import History
 from prompt_toolkit.input import create_input
@@ -26,15 +28,18 @@ from prompt_toolkit.widgets import SearchToolbar
 
 from harness_core import Decision, Pending, printable, shorten
 from harness_core.frontend import Option
+from harness_plugin_cli.own_command import is_own_command
 from harness_plugin_cli.terminal.stray import StrayOutput
 
 if TYPE_CHECKING:
     from harness_plugin_cli.terminal.painting import Painter
+    from harness_plugin_cli.terminal.picker import Picker
     from harness_plugin_cli.terminal.questions import Question
 
 FRAME_SECONDS, SPIN_SECONDS = 0.03, 0.1
 QUIET_TICKS, TICK_SECONDS = 10, 0.05
 """A request takes keys only after the keyboard has been still for this long."""
+SECOND_ESC_SECONDS = 1.0
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 MENU_ROWS, INPUT_ROWS, FRAME_ROWS = 7, 10, 4
 BEGIN_FRAME, END_FRAME = "\x1b[?2026h", "\x1b[?2026l"  # Terminals that know these show a frame only when it is whole.
@@ -50,7 +55,17 @@ STYLE = Style.from_dict(
 )
 
 
+class Shortcut(Enum):
+    """A key that waits its turn among the lines that were sent, so that a mode is set before the prompt after it."""
+
+    NEXT_MODE = auto()
+    REWIND = auto()
+    WHOLE_OUTPUT = auto()
+
+
 class Owner(Protocol):
+    """What the screen asks of the chat."""
+
     def activity(self) -> str:
         """What is being done, or nothing when idle."""
 
@@ -63,13 +78,17 @@ class Owner(Protocol):
 
 
 class Screen:
+    """Draws the foot, takes the keys, and prints what is final above."""
+
     owner: Owner
 
     def __init__(self, bindings: Callable[["Screen"], KeyBindings]) -> None:
         self._bindings = bindings
-        self.lines: asyncio.Queue[str] = asyncio.Queue()
+        self.lines: asyncio.Queue[str | Shortcut] = asyncio.Queue()
         """What the user has sent."""
         self.question: Question | None = None
+        self.picker: Picker | None = None
+        self._escaping_until = 0.0
         self.leaving = False
         """Whether Ctrl-C was just pressed with nothing to cancel."""
         self._output = create_output()
@@ -94,10 +113,58 @@ class Screen:
     def refresh(self) -> None:
         self._app.invalidate()
 
+    def send_control(self, sequence: str) -> None:
+        """Send the terminal something that draws nothing, such as the bell."""
+        self._output.write_raw(sequence)
+        self._output.flush()
+
+    @property
+    def escaping(self) -> bool:
+        """Whether Esc was just pressed with nothing to cancel."""
+        return time.monotonic() < self._escaping_until
+
+    @escaping.setter
+    def escaping(self, pressed: bool) -> None:
+        self._escaping_until = time.monotonic() + SECOND_ESC_SECONDS if pressed else 0
+        asyncio.get_running_loop().call_later(SECOND_ESC_SECONDS, self.refresh)
+
+    def clear(self) -> None:
+        """Empty the window. The scrollback stays."""
+        self._unprinted = []
+        self._app.renderer.clear()
+
+    def offer_text(self, text: str) -> None:
+        """Put text in the editor, before anything that has been typed there."""
+        self.buffer.text = printable(text) + self.buffer.text
+        self.buffer.cursor_position = len(self.buffer.text)
+
+    def open_editor(self) -> None:
+        """Let the user edit the message in $VISUAL or $EDITOR."""
+        if not os.isatty(0):  # The piped input has been read, and the editor needs the keyboard there.
+            os.dup2(self._app.input.fileno(), 0)
+        self.buffer.open_in_editor()
+
+    async def pick(self, title: str, rows: Sequence[str], selected: int = 0) -> int | None:
+        """Let the user choose a row. None if they choose none."""
+        from harness_plugin_cli.terminal.picker import Picker
+
+        self.picker = Picker(title, rows, self.painter, selected)
+        try:
+            self.refresh()
+            return await self.picker.answer
+        finally:
+            self.picker = None
+            self.refresh()
+
     @asynccontextmanager
     async def shown(self, owner: Owner, banner: str, history: History, completer: Completer) -> AsyncIterator[None]:
         self.owner, self._unprinted = owner, ["", banner]
-        self.buffer = Buffer(history=history, completer=ThreadedCompleter(completer), complete_while_typing=True)
+        self.buffer = Buffer(
+            history=history,
+            completer=ThreadedCompleter(completer),
+            complete_while_typing=Condition(lambda: not self.picker),
+            tempfile_suffix=".md",
+        )
         self._app = app = self._application()
         drawn = asyncio.Event()
         app.after_render += lambda _: drawn.set()
@@ -136,7 +203,15 @@ class Screen:
             self.refresh()
 
     def submit(self) -> None:
+        """Enter."""
         text, question = self.buffer.text, self.question
+        if self.picker and not self.picker.answer.done():
+            self.picker.search(text)
+            if not self.owner.is_command(text):
+                if self.picker.choose():
+                    self.buffer.reset()
+                return
+            self.picker.close()
         if question and question.listening and not self.owner.is_command(text):
             if (decision := question.decision(text)) and not question.answer.done():
                 question.answer.set_result(decision)
@@ -192,7 +267,7 @@ class Screen:
     async def _spin(self) -> None:
         while True:
             await asyncio.sleep(SPIN_SECONDS)
-            if self.owner.activity() and not self.question:
+            if self.owner.activity() and not self.question and not self.picker:
                 self.refresh()
 
     def _prepare_frame(self) -> None:
@@ -204,6 +279,9 @@ class Screen:
         self._output.write_raw(BEGIN_FRAME)
         if question := self.question:
             self._above = self._question_lines(question, room)
+        elif self.picker:
+            self.picker.search(self.buffer.text)
+            self._above, self._busy_since = self.picker.lines(room), 0
         else:
             foot = [self._stray.unfinished] if self._stray.unfinished.strip() else []
             foot += self._spinner(columns)
@@ -250,13 +328,25 @@ class Screen:
             asks = question.request.kind == "question"
             hint = "Type your answer" if asks else "Enter confirms · ↑ ↓ choose · or type what to do instead"
             hint = hint if question.listening else ""
+        elif self.picker:
+            hint = "Type to search · ↑ ↓ choose · Enter confirms · Esc closes"
         else:
-            hint = "Type to steer" if self.owner.activity() else "Give a task · @ for files · / for commands"
+            hint = (
+                "Type to steer"
+                if self.owner.activity()
+                else "Give a task · @ for files · / for commands · ! for the shell"
+            )
         return [("dim", shorten(hint, max(self._output.get_size().columns - 4, 4)))]
 
     def _status_line(self) -> StyleAndTextTuples:
         if self.leaving:
             return [("", "  Press Ctrl+C again to leave.")]
+        if self.escaping:
+            return [
+                ("", f"  Press Esc again to {'clear this' if self.buffer.text else 'go back to an earlier prompt'}.")
+            ]
+        if is_own_command(self.buffer.text):
+            return [("ansiyellow", "  This runs in your own shell, and the model sees the output.")]
         if self.question and not self.question.listening and self.buffer.text:
             return [("ansiyellow", "  Send or clear your message, and then answer.")]
         facts = [printable(fact) for fact in self.owner.facts()]

@@ -1,9 +1,11 @@
 """A run's events as lines: those that are final go to the scrollback, and the rest are drawn anew each frame."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.text import Text
 
@@ -11,6 +13,7 @@ from harness_core import (
     Action,
     Alert,
     ApprovalAnswered,
+    CallDeferred,
     CallFinished,
     CallMade,
     CallOutput,
@@ -18,6 +21,7 @@ from harness_core import (
     ChildStarted,
     Entry,
     Event,
+    Notice,
     Prompt,
     ReasoningDelta,
     Reply,
@@ -28,13 +32,17 @@ from harness_core import (
     printable,
     shorten,
 )
-from harness_core.frontend import STATUS_WORDS, WITHDRAWN, call_subject
+from harness_core.frontend import DEFERRED, STATUS_WORDS, WITHDRAWN, call_subject
 from harness_plugin_cli.attachments import with_attachments
+from harness_plugin_cli.own_command import INTRODUCTION, SOURCE
 from harness_plugin_cli.terminal.markdown import Blocks, Markdown
-from harness_plugin_cli.terminal.painting import Painter, numbered_diff, output_lines, plain
+from harness_plugin_cli.terminal.painting import DIFF_STYLES, Painter, numbered_diff, output_lines, plain
 
 OUTPUT_LINES, DIFF_LINES, PROMPT_LINES, RECENT_ENTRIES = 6, 40, 20, 60
 OUTPUT_KEPT = 4000
+OWN_OUTPUT_LINES, WHOLE_LINES, SHORTENED_KEPT = 100, 10_000, 50
+SHOW_ALL = "(Ctrl+O)"
+WARNINGS = ("retry.waiting", "retry.fallback")
 TODO_MARKS = {"done": ("✓", "green", "dim"), "in_progress": ("▸", "cyan", "bold"), "pending": ("○", "dim", "")}
 
 
@@ -49,6 +57,15 @@ class _Call:
     reason: str = ""
 
 
+class Shortened(NamedTuple):
+    """A call whose output was not shown whole."""
+
+    heading: str
+    text: str
+    blob: str = ""
+    """Where the rest is, if the model did not get all of it either."""
+
+
 @dataclass
 class _Stream:
     is_reasoning: bool
@@ -56,12 +73,19 @@ class _Stream:
     begun: bool = False
 
 
+def _is_own_command(event: Event) -> bool:
+    return isinstance(event, Notice) and event.source == SOURCE
+
+
 class Transcript:
+    """What one session has shown."""
+
     def __init__(self, session: str, painter: Painter, write: Callable[[list[str]], None]) -> None:
         self._session, self._painter, self._write = session, painter, write
         self._calls: dict[str, _Call] = {}
         self._running: dict[str, str] = {}
         """The session of each call that has started and not finished."""
+        self.shortened: deque[Shortened] = deque(maxlen=SHORTENED_KEPT)
         self._children: dict[str, str] = {}
         self._todos: list[tuple[str, str]] = []
         self._stream: _Stream | None = None
@@ -75,6 +99,13 @@ class Transcript:
     def note(self, text: str, style: str = "dim", mark: str = "  ") -> None:
         self.add(self._painter.wrapped(plain(text.strip("\n"), style), mark, style))
 
+    def reply_of_command(self, text: str) -> None:
+        """What a slash command says. A diff gets its colours."""
+        if "\n@@ -" not in text:
+            return self.note(text, "")
+        lines = [plain(line, DIFF_STYLES.get(line[:1], "")) for line in text.split("\n")]
+        self.add(self._painter.wrapped(Text("\n").join(lines)))
+
     def error(self, text: str) -> None:
         self.note(text, "red", "✗ ")
 
@@ -85,6 +116,32 @@ class Transcript:
             shown.append(f"\n… and {left:,} more characters", "not bold dim")
         self.add(self._painter.wrapped(shown, "› ", "bold cyan"))
 
+    @contextmanager
+    def running_own(self, name: str, command: str) -> Iterator[None]:
+        """Show the user's own command as under way. It takes `CallOutput` under this name."""
+        self._calls[name], self._running[name] = _Call("!", {"command": command}), self._session
+        try:
+            yield
+        finally:
+            del self._calls[name], self._running[name]
+
+    def own_command(self, command: str, output: str) -> None:
+        """A command that the user ran. They asked for its output, so they get more of it than of a call's."""
+        self.add(heading := self._painter.wrapped(plain(command, "bold"), "! ", "bold cyan"))
+        lines = output_lines(output.strip("\n"))
+        if len(lines) > OWN_OUTPUT_LINES:
+            self.shortened.append(Shortened(heading[0], output))
+            lines[:-OWN_OUTPUT_LINES] = [f"… {len(lines) - OWN_OUTPUT_LINES:,} more lines {SHOW_ALL}"]
+        self._write([f"  {printable(line[:OUTPUT_KEPT])}" for line in lines])
+
+    def whole(self, heading: str, text: str) -> None:
+        """All of an output. The terminal wraps it, so that it can be copied as it was."""
+        lines = output_lines(text)
+        if len(lines) > WHOLE_LINES:
+            half = WHOLE_LINES // 2
+            lines[half:-half] = [f"… {len(lines) - WHOLE_LINES:,} lines are left out"]
+        self.add([self._painter.line(("↓ In full", "dim")), heading, *map(printable, lines)])
+
     def table(self, rows: Iterable[tuple[str, str]]) -> None:
         rows = list(rows)
         width = min(max(len(name) for name, _ in rows), 24) + 2
@@ -93,7 +150,9 @@ class Transcript:
 
     def recall(self, entries: Sequence[Entry]) -> None:
         """Show the end of a stored session."""
-        starts = [n for n, entry in enumerate(entries) if isinstance(entry, Prompt | Reply)] or [0]
+        starts = [
+            n for n, entry in enumerate(entries) if isinstance(entry, Prompt | Reply) or _is_own_command(entry)
+        ] or [0]
         start = next((n for n in starts if n >= len(entries) - RECENT_ENTRIES), starts[-1])
         if start > starts[0]:
             self.note(f"Earlier steps are left out. `harness show {self._session}` prints all of them.")
@@ -133,6 +192,13 @@ class Transcript:
                 call.output = (call.output + event.text)[-OUTPUT_KEPT:]
             case CallFinished():
                 self._finished(event)
+            case CallDeferred() if event.call in self._calls:
+                self.add(
+                    [self._call_line(self._calls[event.call], event.session, ("○ ", "yellow"), DEFERRED)], short=True
+                )
+            case Notice() if _is_own_command(event):
+                command, _, output = event.text.removeprefix(INTRODUCTION).partition("\n")
+                self.own_command(command, output)
             case ChildStarted():
                 self._children[event.child] = event.name
             case Stopped():
@@ -142,7 +208,8 @@ class Transcript:
                 self._mark_reported(event)
             case _ if summary := event.summary():
                 text = self.who(event.session) + (summary if own else shorten(summary, 200))
-                style, mark = ("yellow", "! ") if isinstance(event, Alert) else ("dim", "• ")
+                warns = isinstance(event, Alert) or event.kind in WARNINGS
+                style, mark = ("yellow", "! ") if warns else ("dim", "• ")
                 self.add(self._painter.wrapped(plain(text, style), mark, style), short=True)
                 if event.kind == "modes.changed":
                     self._mark_reported(event)
@@ -151,7 +218,7 @@ class Transcript:
         """What is not final yet, in at most `rows` lines."""
         lines = []
         if self._stream and rows > 0:
-            lines += self._block(self._stream, *self._stream.blocks.tail(rows))
+            lines += self._block(self._stream, *self._stream.blocks.tail(rows), final=False)
         for name, session in self._running.items():
             call = self._calls[name]
             lines += ["", self._call_line(call, session, ("○ ", "cyan")), *self._output(call.output)]
@@ -185,13 +252,13 @@ class Transcript:
             stream.begun = self._printed_reply = True
             self._after_short = False
 
-    def _block(self, stream: _Stream, text: str, continues: bool) -> list[str]:
+    def _block(self, stream: _Stream, text: str, continues: bool, *, final: bool = True) -> list[str]:
         if not text.strip():
             return []
         if stream.is_reasoning:
             lines = self._painter.wrapped(plain(text.strip("\n"), "dim italic"), "  " if stream.begun else "∴ ", "dim")
         else:
-            lines = self._painter.wrapped(Markdown(text))
+            lines = self._painter.wrapped(Markdown(text, coloured=final))
         filled = [n for n, line in enumerate(lines) if line] or [0]
         return [""] * (not continues) + lines[filled[0] : filled[-1] + 1]
 
@@ -211,7 +278,11 @@ class Transcript:
     def _output(self, text: str, *, whole: bool = False) -> list[str]:
         """The last lines of a command's output. If `text` is the `whole` of it, the others are counted."""
         lines = [line for line in output_lines(text) if line.strip()]
-        above = [f"… {len(lines) - OUTPUT_LINES:,} more lines"] if whole and len(lines) > OUTPUT_LINES + 1 else []
+        above = (
+            [f"… {len(lines) - OUTPUT_LINES:,} more lines {SHOW_ALL}"]
+            if whole and len(lines) > OUTPUT_LINES + 1
+            else []
+        )
         shown = above + lines[-OUTPUT_LINES - (whole and not above) :]
         return [self._painter.line(plain(f"  │ {line[:1000]}", "dim")) for line in shown]
 
@@ -237,7 +308,13 @@ class Transcript:
         if ok and result.session != self._session:
             body = []
         mark = ("● ", "green") if ok else ("✗ ", "red")
-        self.add([self._call_line(call, result.session, mark, outcome), *body], short=not body)
+        heading, text = (
+            self._call_line(call, result.session, mark, outcome),
+            diff if isinstance(diff, str) else result.text,
+        )
+        self.add([heading, *body], short=not body)
+        if text.strip() and (not body or result.blob or any("…" in line for line in body)):
+            self.shortened.append(Shortened(heading, text, "" if diff else result.blob))
 
     def _diff(self, diff: str) -> tuple[str, list[str]]:
         changes = diff[diff.find("\n@@") :]
@@ -245,7 +322,7 @@ class Transcript:
         rows = list(numbered_diff(diff))
         lines = [self._painter.line(row) for row in rows[:DIFF_LINES]]
         if len(rows) > DIFF_LINES:
-            lines.append(self._painter.line((f"   … {len(rows) - DIFF_LINES:,} more lines", "dim")))
+            lines.append(self._painter.line((f"   … {len(rows) - DIFF_LINES:,} more lines {SHOW_ALL}", "dim")))
         return f"+{added} −{removed}", lines
 
     def _show_todos(self, todos: list[tuple[str, str]]) -> None:
@@ -271,5 +348,7 @@ class Transcript:
             self.note("Cancelled. Say what to do instead, or /resume.", "yellow", "■ ")
         elif stopped.reason == "error":
             self.error(f"{stopped.detail}\n/resume tries again.")
+        elif stopped.reason == "blocked":
+            self.note(f"Blocked: {stopped.detail}", "yellow", "■ ")
         elif stopped.reason not in ("done", "needs_approval"):
             self.note(f"Stopped ({stopped.reason}). {stopped.detail}\n/resume carries on.", "yellow", "■ ")

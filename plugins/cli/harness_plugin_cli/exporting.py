@@ -1,0 +1,60 @@
+"""`/export`: a conversation as Markdown, for people to read."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness_core import (
+    CallFinished,
+    Entry,
+    Notice,
+    Prompt,
+    Reply,
+    SlashContext,
+    SlashReply,
+    ToolCall,
+    UsageError,
+    printable,
+)
+from harness_core.frontend import STATUS_WORDS, call_line
+from harness_plugin_cli.own_command import SOURCE
+
+
+async def export(context: SlashContext) -> SlashReply:
+    """`/export [FILE]`. It never writes over a file."""
+    log = await context.log()
+    if not (sections := [section for entry in log.branch.entries for section in _sections(entry) if section]):
+        raise UsageError("There is nothing to export yet.")
+    name = context.argument.strip() or f"harness-{context.session}.md"
+    path = Path(context.harness.config.workspace, os.path.expanduser(name))
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(printable("\n\n".join([f"# Session {context.session}", *sections])) + "\n")
+    except FileExistsError:
+        raise UsageError(f"{path} exists already. Give another name: /export FILE") from None
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from error
+    return SlashReply(f"Wrote the conversation to {path}")
+
+
+def _sections(entry: Entry) -> Iterator[str]:
+    match entry:
+        case Prompt():
+            yield from ("## User", entry.text, "## Agent")
+        case Notice() if entry.source == SOURCE:
+            yield _fenced(entry.text)
+        case Reply():
+            yield entry.text.strip()
+            for call in (part for part in entry.parts if isinstance(part, ToolCall)):
+                yield _fenced(f"→ {call_line(call.name, json.loads(call.arguments))}")
+        case CallFinished():
+            diff = entry.details.get("diff")
+            yield f"`{entry.tool}` {STATUS_WORDS.get(entry.status, 'gave')}:"
+            yield _fenced(diff, "diff") if diff and isinstance(diff, str) else _fenced(entry.text)
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * max(3, max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
