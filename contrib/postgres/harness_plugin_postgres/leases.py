@@ -80,7 +80,7 @@ class PostgresLease(Lease):
     async def release(self, stop: str | None = None) -> None:
         leases = self.leases
         try:
-            values = stop, self.info.title.replace("\0", ""), self.info.id, leases.owner.id, self.fence
+            values = stop, _title(self.info), self.info.id, leases.owner.id, self.fence
             await leases.database.ask(RELEASE, *values, patience=self.patience)
         finally:
             leases.forget(self)
@@ -101,7 +101,7 @@ class Leases:
         lease = self.held[session.id] = PostgresLease(self, session, self._fence, deliver)
         if not self._keeper or self._keeper.done():
             self._keeper = asyncio.create_task(self._keep(), name="harness postgres leases")
-        title = session.title.replace("\0", "\ufffd")  # PostgreSQL's text cannot hold NUL.
+        title = _title(session)
         new = create, session.parent, session.workspace, title, float(session.created)
         try:
             state, *found = await self._ask_if_free(session.id, ACQUIRE, *self.owner, session.id, lease.fence, *new)
@@ -177,3 +177,7 @@ class Leases:
 
 def _busy(session: str) -> SessionBusy:
     return SessionBusy(f"Session {session!r} is busy: another run holds it.")
+
+
+def _title(session: SessionInfo) -> str:
+    return session.title.replace("\0", "\ufffd")  # PostgreSQL's text cannot hold NUL.
