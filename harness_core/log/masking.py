@@ -17,7 +17,9 @@ E = TypeVar("E", bound=Entry)
 
 MASK = "[secret]"
 """What stands in a secret's place."""
-SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|PAT)$", re.IGNORECASE)
+SECRET_NAME = re.compile(
+    r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|PAT|BEARER_TOKEN_BEDROCK)$", re.IGNORECASE
+)
 """Matches the name of a variable that may hold a secret."""
 URL_PASSWORD = re.compile(r"(?<=://)([^/@:\s]*):([^/@\s]+)@")
 CREDENTIAL_NAME = re.compile(r"API|ACCESS|AUTH|PRIVATE|TOKEN|SECRET|PASS|CREDENTIAL", re.IGNORECASE)

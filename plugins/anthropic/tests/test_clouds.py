@@ -115,3 +115,11 @@ async def test_a_clouds_model_has_a_price_and_a_window(name):
         model = await harness.models.connect()
         assert listed(model)
         assert await model.context_window() >= 200_000
+
+
+async def test_bedrocks_own_key_is_sent_and_is_a_known_secret(monkeypatch):
+    monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", key := "ABSK0123456789abcdefgh")
+    async with Mock(sdk_reply()) as mock:
+        await mock.run(BEDROCK, f"It is {key}.")
+    assert mock.requests[0].headers["Authorization"] == f"Bearer {key}"
+    assert b"It is [secret]." in mock.requests[0].raw
