@@ -30,7 +30,7 @@ def clean_environment(harness_home, tmp_path_factory, monkeypatch):
     for name in [
         name
         for name in os.environ
-        if name.endswith("_API_KEY") or name.startswith(("OPENAI_", "ANTHROPIC_", "CLAUDE_"))
+        if name.endswith("_API_KEY") or name.startswith(("OPENAI_", "ANTHROPIC_", "CLAUDE_", "OLLAMA_"))
     ]:
         monkeypatch.delenv(name)
 

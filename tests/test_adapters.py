@@ -76,7 +76,7 @@ async def test_a_task_with_parallel_calls_survives_faults_and_its_prompt_only_gr
 
 @every_model
 async def test_a_silent_stream_is_given_up_and_a_bad_key_is_not_shown(model):
-    async with Mock([b"", 30.0], error(401, {"message": "No such key: key-for-tests"})) as mock:
+    async with Mock([b"", 30.0], then=error(401, {"message": "No such key: key-for-tests"})) as mock:
         settings = {name: {"idle_timeout": 0.3} for name in ONLY[:3]} | SETUP["settings"]
         result = await mock.run(model, **SETUP | {"settings": settings})
     assert "sent nothing for 0.3 s" in next(e.error for e in mock.events if e.kind == "retry.waiting")

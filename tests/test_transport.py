@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import os
 import signal
+import ssl
 import subprocess
 import sys
 import threading
@@ -26,13 +27,13 @@ def no_proxy(monkeypatch):
 
 
 @asynccontextmanager
-async def listening(serve):
+async def listening(serve, **options):
     async def handle(reader, writer):
         with suppress(ConnectionError, asyncio.IncompleteReadError):
             await serve(reader, writer)
         writer.close()
 
-    async with await asyncio.start_server(handle, "127.0.0.1", 0) as server:
+    async with await asyncio.start_server(handle, "127.0.0.1", 0, **options) as server:
         yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
 
 
@@ -137,3 +138,22 @@ def test_a_signal_stops_a_run_in_good_order(cli, scripted_server, workspace, num
     over.set()
     assert process.returncode == 130
     assert "cancelled" in cli("sessions").stdout
+
+
+@BOTH
+async def test_an_https_proxy_is_trusted_by_the_named_certificates(monkeypatch, tmp_path, model):
+    certificate, key, seen = tmp_path / "cert.pem", tmp_path / "key.pem", []
+    options = (
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=p -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run(["openssl", *options.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    (context := ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)).load_cert_chain(certificate, key)
+
+    async def proxy(reader, writer):
+        seen.append(await reader.readline())
+
+    async with listening(proxy, ssl=context) as address:
+        monkeypatch.setenv("HTTP_PROXY", f"https://{address}")
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        await run(model, f"http://{address}/v1")
+    assert seen[0].startswith(b"POST http://127.0.0.1")

@@ -11,7 +11,7 @@ from harness_core.wire.failures import StreamFault
 from harness_core.wire.history import History, fit_image
 from harness_core.wire.model import WireModel
 from harness_core.wire.reading import EventParser, Reader
-from harness_core.wire.schemas import portable_schema, strict_schema, tool_alias
+from harness_core.wire.schemas import openapi_schema, portable_schema, strict_schema, tool_alias
 
 __all__ = [
     "Concession",
@@ -28,6 +28,7 @@ __all__ = [
     "listed",
     "may_be_listed",
     "nearest_effort",
+    "openapi_schema",
     "portable_schema",
     "require",
     "schema_in_words",

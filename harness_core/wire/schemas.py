@@ -9,6 +9,10 @@ from typing import Any, NamedTuple
 
 from harness_core.data.entries import ToolSpec
 
+OPENAPI_KEYWORDS = {
+    "description", "default", "pattern", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems",
+}  # fmt: skip
+"""Those that `openapi_schema` keeps as they are."""
 OPEN_ENDED = {"allOf", "prefixItems", "patternProperties"}
 """Keywords that a strict schema has no way to say."""
 
@@ -93,6 +97,31 @@ def portable_schema(root: dict[str, Any], *, inline: bool = False) -> dict[str, 
                 known = schema["properties"].setdefault(name, child)
                 schema["properties"][name] = known if known == child else {"anyOf": [known, child]}
     return schema
+
+
+def openapi_schema(node: dict[str, Any]) -> dict[str, Any]:
+    """An inlined schema in the subset of OpenAPI that Gemini's parser knows. The tool still checks its arguments."""
+    plain = {key: value for key, value in node.items() if key in OPENAPI_KEYWORDS}
+    kinds = node["type"] if isinstance(node.get("type"), list) else [node.get("type")]
+    options = node.get("anyOf") or node.get("oneOf") or node.get("allOf")
+    if len(kinds) > 1 and not options:
+        options = [node | {"type": kind} for kind in kinds]
+    if options:
+        real = [openapi_schema(option) for option in options if option.get("type") != "null"] or [{"type": "string"}]
+        plain |= {"nullable": True} if len(real) < len(options) else {}
+        return (real[0] if len(real) == 1 else {"anyOf": real}) | plain
+    plain["type"] = kinds[0] if kinds else "string"
+    if values := [node["const"]] if "const" in node else node.get("enum"):
+        if all(isinstance(value, str) for value in values):
+            plain["enum"] = values
+        else:  # It has enums only of strings.
+            plain["description"] = f"{node.get('description', '')} One of {json.dumps(values)}.".strip()
+    if plain["type"] == "array":
+        plain["items"] = openapi_schema(node["items"])
+    if plain["type"] == "object" and isinstance(properties := node.get("properties"), dict):
+        plain["properties"] = {name: openapi_schema(child) for name, child in properties.items()}
+        plain["required"] = [name for name in node.get("required", ()) if name in properties]
+    return plain
 
 
 def strict_schema(root: dict[str, Any], *, all_required: bool = False) -> dict[str, Any] | None:

@@ -70,6 +70,8 @@ def request_fault(path, body):
     if is_dialect := not re.match(r"gpt-(?!oss)|o\d", body.get("model", "")):
         body = body | {"tools": [tool for tool in body.get("tools", ()) if tool["type"] == "function"]}
         body.pop("reasoning_effort", None)
+    if "mistral" in body.get("model", ""):  # Its replies go back with parts of a type of its own.
+        body["messages"] = [m | {"content": ""} if m["role"] == "assistant" else m for m in body["messages"]]
     if path.endswith("/responses"):
         from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 

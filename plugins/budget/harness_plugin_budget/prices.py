@@ -13,12 +13,15 @@ Pricer = Callable[[Usage], float]
 
 
 class Price(PluginSettings):
+    """In US dollars for a million tokens."""
+
     input: float = Field(ge=0, description="Input tokens.")
     output: float = Field(ge=0, description="Output tokens, reasoning included.")
     cache_read: float | None = Field(None, ge=0, description="Input read from the cache. By default, as input.")
     cache_write: float | None = Field(None, ge=0, description="Input written to the cache. By default, as input.")
 
     def of(self, usage: Usage) -> float:
+        """What this usage costs."""
         read, written = _cached(usage)
         return (
             (usage.input_tokens - read - written) * self.input
@@ -51,11 +54,14 @@ def _list_price(provider: Any, listing: Any, long_cache: bool, usage: Usage) -> 
 
 
 class Prices:
+    """Finds each model's price once."""
+
     def __init__(self, given: Mapping[str, Price]) -> None:
         self._given = given
         self._pricers: dict[Model, Pricer | None] = {}
 
     async def pricer(self, model: Model) -> Pricer | None:
+        """The function from a model's usage to dollars, if its price is known."""
         if model not in self._pricers:
             self._pricers[model] = await self._find(model)
         return self._pricers[model]
@@ -66,4 +72,6 @@ class Prices:
         from harness_core.wire import listed, may_be_listed
 
         found = await asyncio.to_thread(listed, model) if may_be_listed(model) else None
+        if not found and model.vendor == "openrouter":  # A route such as `auto` has a price only afterwards.
+            return lambda usage: usage.cost or 0
         return partial(_list_price, *found, getattr(model, "long_cache", False)) if found else None

@@ -139,3 +139,11 @@ async def test_a_stream_that_is_cancelled_is_paid_for():
     usage = event.result.usage
     assert (event.result.stop, usage.output_tokens) == ("cancelled", 500)
     assert usage.cost == pytest.approx(5 + usage.input_tokens / 1000)
+
+
+async def test_a_route_that_is_priced_only_afterwards_keeps_to_its_budget():
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "cost": 0.6}
+    async with Mock(then=chat("Done.", usage=usage)) as mock:
+        setup = {"only": ["openai", "budget"], "settings": {"budget": {"max_cost": 1}}}
+        async with mock.harness("openrouter:openrouter/auto", **setup) as harness:
+            assert [(await harness.run("Go.", session="s")).stop for _ in range(3)] == ["done", "done", "budget"]

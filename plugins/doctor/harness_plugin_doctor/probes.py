@@ -33,6 +33,7 @@ class Probes:
 
     def __init__(self, run: Run) -> None:
         self._run, self._model = run, run.model
+        self._limit = min(REPLY_TOKENS, run.harness.config.core.max_output_tokens or REPLY_TOKENS)
         self._window: int | None = None
         self._refused: list[Finding] = []
 
@@ -48,12 +49,12 @@ class Probes:
         """What the checks will spend."""
         from genai_prices import Usage
 
-        most = REQUESTS * REPLY_TOKENS
+        most = REQUESTS * self._limit
         price = "Its price is not known."
         if may_be_listed(self._model) and (found := listed(self._model)):
             usual, worst = (
                 found[1].calc_price(Usage(input_tokens=INPUT_TOKENS, output_tokens=written), found[0]).total_price
-                for written in (REQUESTS * 100, most)
+                for written in (min(REQUESTS * 100, most), most)
             )
             price = f"That is about ${usual:.3f}, or ${worst:.3f} if every reply runs to its limit."
         tokens = f"about {INPUT_TOKENS:,} tokens in and at most {most:,} out"
@@ -86,10 +87,9 @@ class Probes:
         yield Finding("spent", f"{used.total_tokens:,} tokens{cost}")
 
     async def _ask(self, said: str | list[Message], **options: Any) -> Completion:
-        limit = min(REPLY_TOKENS, self._run.harness.config.core.max_output_tokens or REPLY_TOKENS)
         while True:
             try:
-                return await self._run.complete(said, purpose="doctor", max_output_tokens=limit, **options)
+                return await self._run.complete(said, purpose="doctor", max_output_tokens=self._limit, **options)
             except ModelError as error:
                 if not error.remedy:
                     raise

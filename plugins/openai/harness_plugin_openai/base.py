@@ -7,7 +7,16 @@ from typing import Any, TypeVar
 import openai
 
 from harness_core import File, Image, ModelRequest, ToolSpec, UsageError, suggest
-from harness_core.wire import Concession, Endpoint, History, WireModel, portable_schema, strict_schema, without
+from harness_core.wire import (
+    Concession,
+    Endpoint,
+    History,
+    WireModel,
+    openapi_schema,
+    portable_schema,
+    strict_schema,
+    without,
+)
 from harness_plugin_openai.profile import Profile
 from harness_plugin_openai.vendors import COMPATIBLE, VENDORS, vendor_by_name, vendor_by_url
 from harness_plugin_openai.windows import served_window
@@ -77,7 +86,8 @@ class OpenAIModel(WireModel[H]):
 
     def function(self, alias: str, tool: ToolSpec) -> dict[str, Any]:
         """A tool's definition."""
-        schema = portable_schema(tool.parameters, inline=self.profile.inline_schemas)
+        schema = portable_schema(tool.parameters, inline=self.profile.inline_schemas or self.profile.openapi_schemas)
+        schema = openapi_schema(schema) if self.profile.openapi_schemas else schema
         return {"name": alias, "description": tool.description, "parameters": schema}
 
     def searches(self, request: ModelRequest) -> bool:

@@ -106,6 +106,9 @@ class ChatHistory(History):
         elif thought and way != "never":
             if "reasoning_details" in kept:
                 wire["reasoning_details"] = kept["reasoning_details"]
+            elif kept.get("field") == "content":  # Mistral's typed parts.
+                thinking = {"type": "thinking", "thinking": [_block(Text(thought.text))]}
+                wire["content"] = [thinking, *([_block(Text(text))] if text.strip() else [])]
             elif "field" in kept and way != "tags":
                 wire[kept["field"]] = thought.text
             elif way in ("inline", "tags"):

@@ -123,6 +123,7 @@ class ChatReader(Reader):
         content = delta.get("content")
         for block in content if isinstance(content, list) else ():
             if block.get("type") == "thinking":
+                self._field = "content"
                 self._think("".join([piece.get("text", "") for piece in block["thinking"]]))
             else:
                 self._say(block.get("text") or "")

@@ -69,6 +69,8 @@ class Profile:
     id_length: int = 16
     inline_schemas: bool = False
     """Whether tool schemas must have no `$ref`, and a type on every node."""
+    openapi_schemas: bool = False
+    """Whether they must also keep to the subset of OpenAPI that Gemini knows."""
     plain_parameters: bool = False
     """Whether a tool's parameter names may hold only ASCII letters, digits and `_.-`."""
     user_after_tool: bool = True

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from harness_core import Model, ModelSpec, UsageError
 from harness_core.wire import check_endpoint, require
 from harness_plugin_openai.profile import Profile
-from harness_plugin_openai.vendors import COMPATIBLE, VENDORS, vendor_by_name, vendor_by_url
+from harness_plugin_openai.vendors import COMPATIBLE, VENDORS, url_of, vendor_by_name, vendor_by_url
 
 if TYPE_CHECKING:
     from harness_plugin_openai.settings import Settings
@@ -82,7 +82,7 @@ class Router:
             return spec.base_url, vendor_by_url(self.profiles.values(), spec.base_url) or profile
         if not spec.vendor and not vendor_by_name([profile], spec.name):
             profile = self.profiles["openai"]  # It was claimed only because OPENAI_BASE_URL is set.
-        if url := os.environ.get(profile.url_variable or "") or profile.base_url:
+        if url := url_of(profile):
             return url, profile
         variable = f", or set {profile.url_variable}" if profile.url_variable else ""
         raise UsageError(f"{profile.name}:{spec.name} needs a URL. Pass --base-url{variable}.")

@@ -1,5 +1,6 @@
 """The built-in vendor profiles. A model name with a slash or a colon belongs to a gateway or a local server."""
 
+import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -35,6 +36,7 @@ COMPATIBLE = Profile(
     variants={
         "(mi[sx]|mini|magi|dev|code)s?tral": MISTRAL_TEMPLATE,
         "gemma": ALTERNATING,
+        "gemini": {"openapi_schemas": True},
         "claude": {"plain_parameters": True},
         "qwen|glm|minimax": {"inline_schemas": True},
         r"deepseek-r1|r1-distill|qwq|-thinking": {"opens_think": True},
@@ -197,7 +199,8 @@ PROFILES = [
         thinking=ALWAYS,
         reasoning_back="never",
         unsigned_call={"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}},
-        inline_schemas=True,
+        openapi_schemas=True,
+        plain_parameters=True,
         structured_output="without_tools",
         errors={"quota": "PerDay"},
         variants={r"2\.5-flash": {"thinking": BY_EFFORT}},
@@ -214,7 +217,6 @@ PROFILES = [
         drop=("stream_options",),
         temperature_range=(0, 1.5),
         efforts=("high",),
-        reasoning_back="never",
         structured_output="without_tools",
         cache_key="prompt_cache_key",
         variants={
@@ -320,6 +322,7 @@ PROFILES = [
         LOCAL,
         name="ollama",
         base_url="http://127.0.0.1:11434/v1",
+        url_variable="OLLAMA_HOST",
         key_variables=("OLLAMA_API_KEY",),
         urls=r".+:11434|ollama\.com",
         reasoning_back="reasoning",
@@ -337,6 +340,19 @@ PROFILES = [
     COMPATIBLE,
 ]
 VENDORS = {profile.name: profile for profile in PROFILES}
+
+
+def url_of(profile: Profile) -> str | None:
+    """Where a vendor serves, unless the user gives a URL."""
+    given = os.environ.get(profile.url_variable or "", "").strip()
+    if not given or profile.url_variable != "OLLAMA_HOST":
+        return given or profile.base_url
+    # It is also the address that Ollama listens on, so it may lack the scheme, the host or the port.
+    if "://" not in given:
+        host, slash, path = given.partition("/")
+        given = "http://" + (host if re.search(r":\d+$", host) else f"{host}:11434") + slash + path
+    given = re.sub(r"//(0\.0\.0\.0|\[::\])?(?=:|/|$)", "//127.0.0.1", given, count=1)
+    return f"{given.rstrip('/').removesuffix('/v1')}/v1"
 
 
 def vendor_by_name(profiles: Iterable[Profile], name: str) -> Profile | None:

@@ -1,6 +1,7 @@
 """All three protocols against the real llama.cpp server."""
 
 import pytest
+from pydantic import BaseModel
 
 from harness_core import Harness, Message, ModelError, ModelRequest
 
@@ -43,3 +44,12 @@ async def test_the_real_overflow_is_recognised(arguments):
 async def test_the_window_is_known_without_being_told(llama):
     async with Harness("smol", base_url=llama, only=["openai"]) as harness:
         assert await (await harness.models.connect()).context_window() == 4096
+
+
+async def test_a_schema_is_enforced_on_a_model_too_small_to_follow_one(llama):
+    class Verdict(BaseModel):
+        is_a_fruit: bool
+
+    async with Harness("llamacpp:smol", base_url=llama, only=["openai"], max_output_tokens=40) as harness:
+        result = await harness.run("Is an apple a fruit? Answer in JSON.", output=Verdict)
+    assert (type(result.output), result.usage.requests) == (Verdict, 1)

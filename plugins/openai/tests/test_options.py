@@ -3,16 +3,18 @@
 import asyncio
 import sys
 from types import SimpleNamespace
-from typing import get_args
+from typing import Annotated, Literal, get_args
 
 import pytest
+from google.genai.types import Schema
 from openai.types.responses import ResponseError
 from openai_mock import Mock, chat, error, recorder
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from sdk_types import as_sse, responses_events, sdk_reply
 
 from harness_core import UsageError
 from harness_core.wire import strict_schema
+from harness_plugin_openai.vendors import VENDORS, url_of
 
 ONLY = ["openai", "retry"]
 QUICK = {"only": ONLY, "settings": {"retry": {"first_delay": 0, "attempts": 2}}}
@@ -183,3 +185,34 @@ async def test_azure_without_a_key_signs_in_with_entra_but_only_at_its_own_hosts
             await mock.run("azure:mine", settings=at_azure)
     assert [seen.headers.get("Authorization") for seen in mock.requests] == [None, "Bearer first", "Bearer second"]
     assert results[2].detail.startswith("Could not sign in to Azure")
+
+
+async def test_geminis_compatible_endpoint_gets_only_the_keywords_that_its_parser_knows():
+    def plot(
+        kind: Literal["bar"], size: Literal[1, 2], step: Annotated[int, Field(gt=0)] | None, tree: Tree, by: Counts
+    ):
+        return "drawn"
+
+    async with Mock(chat("Done.")) as mock:
+        await mock.run("gemini-3.8-flash", tools=[plot])
+    sent = mock.bodies[0]["tools"][0]["function"]["parameters"]
+    Schema.model_validate(sent)
+    assert sent["properties"]["kind"] == {"type": "string", "enum": ["bar"]}
+    assert sent["properties"]["size"] == {"type": "integer", "description": "One of [1, 2]."}
+    assert sent["properties"]["step"] == {"type": "integer", "nullable": True}
+    assert b"additionalProperties" not in mock.requests[0].raw
+
+
+@pytest.mark.parametrize(
+    ("host", "url"),
+    [
+        ("0.0.0.0", "http://127.0.0.1:11434/v1"),
+        (":8000", "http://127.0.0.1:8000/v1"),
+        ("gpu.example", "http://gpu.example:11434/v1"),
+        ("[::1]:9", "http://[::1]:9/v1"),
+        ("https://gpu.example/ollama/", "https://gpu.example/ollama/v1"),
+    ],
+)
+def test_ollama_is_where_its_variable_says(monkeypatch, host, url):
+    monkeypatch.setenv("OLLAMA_HOST", host)
+    assert url_of(VENDORS["ollama"]) == url

@@ -87,7 +87,7 @@ async def test_a_stream_with_no_finish_reason_ends_at_its_done_marker():
 )
 async def test_a_broken_stream_is_no_answer(reply, why):
     async with Mock(reply) as mock:
-        result = await mock.run(settings={"openai": {"idle_timeout": 0.3}})
+        result = await mock.run(settings={"openai": {"idle_timeout": 0.3 if "0.3" in why else 60}})
     assert (result.stop, result.text) == ("error", "")
     assert why in result.detail
 

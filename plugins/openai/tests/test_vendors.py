@@ -104,6 +104,7 @@ def field_named(name):
 
 
 THINKING_BLOCK = {"type": "thinking", "thinking": "Hmm.", "signature": "sig"}
+THINKING_CHUNK = {"type": "thinking", "thinking": [{"type": "text", "text": "Hmm."}]}
 DETAILS = [
     {"reasoning": "Hm", "reasoning_details": [{"type": "reasoning.text", "index": 0, "text": "Hm"}]},
     {"reasoning": "m.", "reasoning_details": [{"type": "reasoning.text", "index": 0, "text": "m."}]},
@@ -165,10 +166,11 @@ VENDORS = [
             lambda body: body.keys() <= BASICS | {"random_seed", "reasoning_effort", "prompt_cache_key"},
             lambda body: body["reasoning_effort"] in ("high", "none"),
             bare_replies,
+            lambda body: not EFFORT(body) or all(reply["content"] == [THINKING_CHUNK] for reply in replies(body)),
             mistral_ids,
             no_user_after_tool,
         ],
-        [{"content": [{"type": "thinking", "thinking": [{"type": "text", "text": "Hmm."}]}]}],
+        [{"content": [THINKING_CHUNK]}],
     ),
     Vendor("openrouter:anthropic/claude-opus-5", switch("reasoning", "effort"), [whole_details], DETAILS),
     Vendor("grok-4.3", EFFORT),
