@@ -101,7 +101,7 @@ class ScriptedServer:
                 self.wfile.write(data)
 
             def do_GET(self) -> None:
-                if not models or self.path != "/v1/models":
+                if not models or self.path.partition("?")[0] != "/v1/models":
                     return self.send_error(404)
                 self.send_response(200)
                 self.send_header("Content-Type", "application/json")

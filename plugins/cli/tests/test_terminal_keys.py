@@ -175,3 +175,16 @@ async def test_an_own_command_does_not_wait_for_what_it_leaves_in_the_background
     outcome = await own_command.run_command("sleep 60 & echo $!", workspace, lambda text: None)
     os.kill(int(outcome.output), 9)
     assert outcome.status == 0
+
+
+async def test_a_real_server_lists_its_models(llama):
+    async with Harness("smol", base_url=llama) as harness:
+        assert await served_models(harness) == ["smol"]
+        with pytest.raises(UsageError, match="Did you mean 'smol'"):
+            await switch_model(harness, "small")
+
+
+async def test_anthropics_list_is_found_below_its_base_url(scripted_server):
+    url = scripted_server(models=["claude-a", "claude-b"]).url.removesuffix("/v1")
+    async with Harness("anthropic:claude-a", base_url=url, api_key="key") as harness:
+        assert await served_models(harness) == ["anthropic:claude-a", "anthropic:claude-b"]
