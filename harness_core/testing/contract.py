@@ -69,25 +69,25 @@ class StoreContract:
 
     async def test_mail_reaches_an_idle_holder_and_leaves_with_a_commit(self, store: Store, other: Store) -> None:
         delivered: asyncio.Queue[list[InboxItem]] = asyncio.Queue()
-        lease = await _hold(store, deliver=lambda mail: delivered.put_nowait(mail) if mail else None)
+        lease = await _hold(store, deliver=lambda items: delivered.put_nowait(items) if items else None)
         await other.post("s", "prompt", 1, b"{}")
-        [mail] = await asyncio.wait_for(delivered.get(), 30)
-        assert mail[1:] == ("prompt", 1, b"{}")
-        assert await other.inbox("s") == [mail]
-        await lease.commit([_record(1)], taken=[mail.id])
+        [item] = await asyncio.wait_for(delivered.get(), 30)
+        assert item[1:] == ("prompt", 1, b"{}")
+        assert await other.inbox("s") == [item]
+        await lease.commit([_record(1)], taken=[item.id])
         assert await other.inbox("s") == []
         await other.post("s", "prompt", 1, b"{}")
-        assert (await other.inbox("s"))[0].id > mail.id
+        assert (await other.inbox("s"))[0].id > item.id
 
     async def test_mail_is_delivered_by_acquire_and_by_commit(self, store: Store, other: Store) -> None:
         await (await _hold(store)).release()
         await other.post("s", "first", 1, b"{}")
         delivered: list[InboxItem] = []
         lease = await _hold(store, deliver=delivered.extend)
-        assert {mail.kind for mail in delivered} == {"first"}
+        assert {item.kind for item in delivered} == {"first"}
         await other.post("s", "second", 1, b"{}")
         await lease.commit([_record(1)])
-        assert {mail.kind for mail in delivered} == {"first", "second"}
+        assert {item.kind for item in delivered} == {"first", "second"}
 
     async def test_sessions_are_listed_latest_first(self, store: Store) -> None:
         for info in (SessionInfo("a", workspace="/1"), SessionInfo("b", workspace="/2"), SessionInfo("c", parent="a")):

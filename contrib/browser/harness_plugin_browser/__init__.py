@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class Plugin(Renderer):
+    """Renders pages for the web plugin, with a browser that starts when it is first needed."""
+
     requires = ["web"]
 
     def __init__(self, settings: Settings) -> None:

@@ -40,6 +40,8 @@ def _first_line(error: Error) -> str:
 
 
 class Chromium:
+    """One browser, which renders a limited number of pages at once."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._pages = asyncio.Semaphore(settings.max_pages)

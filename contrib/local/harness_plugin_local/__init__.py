@@ -5,6 +5,8 @@ from harness_plugin_local.settings import Settings
 
 
 class Adapter(ModelAdapter):
+    """Claims `local` and GGUF files."""
+
     vendors = ("local",)
 
     def __init__(self, settings: Settings, config: Config) -> None:

@@ -26,6 +26,8 @@ async def _stop(process: Process) -> None:
 
 
 class LocalModel(ChatModel):
+    """A model that a child process serves, and that ends with it."""
+
     def __init__(self, name: str, process: Process, address: str, key: str) -> None:
         direct = DefaultAsyncHttpxClient(trust_env=False)  # A proxy must not be sent what is meant for loopback.
         self._own_client = AsyncOpenAI(base_url=f"{address}/v1", api_key=key, http_client=direct)
@@ -50,6 +52,7 @@ def _template(settings: Settings, workspace: Path) -> str:
 
 
 async def start(name: str, settings: Settings, workspace: Path) -> LocalModel:
+    """Find or download the weights, and start a server for them."""
     template, key = _template(settings, workspace), secrets.token_urlsafe(24)
     path: Path = await in_thread(lambda: find_weights(name, workspace))
     given = {"path": str(path), "key": key, "template": template, **settings.model_dump(include={"context", "threads"})}

@@ -15,6 +15,7 @@ def _end_with_parent() -> None:
 
 
 def main() -> None:
+    """Read what to serve from standard input, and serve it until the parent ends."""
     given = json.loads(sys.stdin.buffer.readline())
     threading.Thread(target=_end_with_parent).start()
     answer = os.fdopen(os.dup(1), "w")

@@ -6,6 +6,8 @@ from harness_core import PluginSettings
 
 
 class Settings(PluginSettings):
+    """The table `local` of the settings."""
+
     model: str = Field(
         "unsloth/Qwen3.5-4B-GGUF/Qwen3.5-4B-Q4_K_M.gguf",
         description="What `local` alone means: a repository or a file.",

@@ -9,6 +9,8 @@ __all__ = ["Postgres", "Settings"]
 
 
 class Postgres(StoreOpener):
+    """Opens `postgresql://` stores."""
+
     schemes = ("postgresql", "postgres")
 
     def __init__(self, settings: Settings) -> None:

@@ -64,6 +64,8 @@ async def _set_up(connection: Connection) -> None:
 
 
 class Database:
+    """A pool of connections whose statements outlast an outage."""
+
     def __init__(self, url: str, settings: Settings) -> None:
         self.outage_seconds = settings.outage_seconds
         self._options = _parse(url)

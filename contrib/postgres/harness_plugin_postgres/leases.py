@@ -1,4 +1,4 @@
-"""The leases of one open store, and the task that renews them and brings their mail."""
+"""The leases of one open store, and the task that renews them and reads their inboxes."""
 
 import asyncio
 import time
@@ -12,7 +12,7 @@ from psycopg.rows import TupleRow
 from harness_core import InboxItem, Lease, LeaseLost, Record, SessionBusy, SessionInfo, StoreError, UnknownSession
 from harness_plugin_postgres.database import ONE_TRY_SECONDS, Connection, Database
 from harness_plugin_postgres.owner import Owner
-from harness_plugin_postgres.schema import MAIL_CHANNEL
+from harness_plugin_postgres.schema import INBOX_CHANNEL
 
 POLL_SECONDS = 0.5
 OWNER = "%s, %s, %s, %s"
@@ -31,6 +31,8 @@ INBOX = "SELECT id, kind, version, data FROM harness_inbox WHERE session = %s AN
 
 @dataclass
 class PostgresLease(Lease):
+    """The right to append to one session, fenced by a number that only rises."""
+
     leases: "Leases"
     info: SessionInfo
     fence: int
@@ -67,15 +69,15 @@ class PostgresLease(Lease):
         if waiting is None:
             raise LeaseLost(f"Another run has taken session {self.info.id!r} over.")
         if not self.delivered.issuperset(waiting):
-            await self.fetch_mail()
+            await self.fetch_inbox()
 
-    async def fetch_mail(self) -> None:
+    async def fetch_inbox(self) -> None:
         self.hand_over(await self.leases.database.ask(INBOX, self.info.id))
 
     def hand_over(self, rows: Iterable[TupleRow]) -> None:
-        mail = [InboxItem(*row) for row in rows]
-        self.delivered = {item.id for item in mail}
-        self.deliver(mail)
+        items = [InboxItem(*row) for row in rows]
+        self.delivered = {item.id for item in items}
+        self.deliver(items)
 
     async def release(self, stop: str | None = None) -> None:
         leases = self.leases
@@ -87,6 +89,8 @@ class PostgresLease(Lease):
 
 
 class Leases:
+    """All the leases of this process, which are renewed together."""
+
     def __init__(self, database: Database, seconds: float) -> None:
         self.database = database
         self.owner = Owner.new(seconds)
@@ -108,7 +112,7 @@ class Leases:
             if state == "unknown":
                 raise UnknownSession(session.id)
             lease.info, lease.acquired = SessionInfo(session.id, *found), True
-            await lease.fetch_mail()
+            await lease.fetch_inbox()
         except BaseException:
             self.forget(lease)
             raise
@@ -147,7 +151,7 @@ class Leases:
         while True:
             with suppress(psycopg.Error):  # If it lasts, each run's next commit reports it.
                 async with await self.database.connect() as connection:
-                    await connection.execute(f"LISTEN {MAIL_CHANNEL}")
+                    await connection.execute(f"LISTEN {INBOX_CHANNEL}")
                     await self._serve(connection)
             await asyncio.sleep(POLL_SECONDS)
 

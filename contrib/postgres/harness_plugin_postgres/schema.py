@@ -10,7 +10,7 @@ from psycopg.rows import TupleRow
 
 from harness_core import StoreError
 
-MAIL_CHANNEL = "harness_mail"
+INBOX_CHANNEL = "harness_mail"
 MIGRATION_LOCK, BLOB_LOCK = int.from_bytes(b"hrnsmigr"), int.from_bytes(b"hrnsblob")
 
 FIRST = f"""
@@ -88,7 +88,7 @@ CREATE FUNCTION harness_acquire(
     RETURNING s.parent, s.workspace, s.title, s.stop, s.created INTO parent, workspace, title, stop, created;
 END $$;
 
--- Returns the ids of the mail that waits, or NULL if the lease has passed on.
+-- Returns the ids of the inbox items that wait, or NULL if the lease has passed on.
 CREATE FUNCTION harness_commit(
     _owner text, _host text, _pid integer, _seconds float8, _session text, _fence bigint, _taken bigint[],
     _ids bigint[], _parents bigint[], _kinds text[], _versions integer[], _times float8[], _data bytea[])
@@ -110,7 +110,7 @@ LANGUAGE plpgsql AS $$ BEGIN
     IF NOT FOUND THEN RETURN false; END IF;
     INSERT INTO harness_inbox (session, token, kind, version, data) VALUES (_session, _token, _kind, _version, _data)
     ON CONFLICT DO NOTHING;
-    PERFORM pg_notify('{MAIL_CHANNEL}', _session);
+    PERFORM pg_notify('{INBOX_CHANNEL}', _session);
     RETURN true;
 END $$;
 

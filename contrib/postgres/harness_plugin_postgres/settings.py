@@ -8,6 +8,8 @@ from harness_core import NotRemembered, PluginSettings
 
 
 class Settings(PluginSettings):
+    """The table `postgres` of the settings."""
+
     lease_seconds: Annotated[float, NotRemembered] = Field(
         30, ge=1, le=3600, description="How long a process that has gone silent keeps its sessions."
     )

@@ -35,6 +35,8 @@ SELECT listed, ARRAY(SELECT convert_from(data, 'UTF8') FROM harness_entries WHER
 
 
 class PostgresStore(Store):
+    """Sessions in PostgreSQL, for any number of machines."""
+
     def __init__(self, database: Database, lease_seconds: float) -> None:
         self._database = database
         self._leases = Leases(database, lease_seconds)
@@ -52,7 +54,7 @@ class PostgresStore(Store):
         if not found:
             raise UnknownSession(session)
         if (lease := self._leases.held.get(session)) and lease.acquired:
-            await lease.fetch_mail()  # So that steering in answer to an event is in time for the next step.
+            await lease.fetch_inbox()  # So that steering in answer to an event is in time for the next step.
 
     async def inbox(self, session: str) -> list[InboxItem]:
         return [InboxItem(*row) for row in await self._database.ask(INBOX, session)]

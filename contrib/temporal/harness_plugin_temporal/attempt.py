@@ -30,6 +30,8 @@ GIVEN_UP = f"{MAX_FRUITLESS_ATTEMPTS} attempts in a row recorded no step. See th
 
 
 class Attempt:
+    """One worker's try at an order."""
+
     def __init__(self, harness: Harness, order: Order, worker: str, drain_seconds: float) -> None:
         info = activity.info()
         self._harness, self._order, self._worker, self._drain_seconds = harness, order, worker, drain_seconds

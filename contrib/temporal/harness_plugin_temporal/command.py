@@ -20,6 +20,7 @@ from harness_plugin_temporal.workflow import ACTIVITY, FOREVER, Order, RunWorkfl
 
 
 async def work(args: Namespace) -> int:
+    """`harness worker`: take runs from the queue until a signal comes."""
     harness = await _make_harness(args)
     flags = args.plugins.get("temporal").settings.model_dump(include=set(args.settings.get("temporal", ())))
     settings = harness.config.resolve("temporal", Settings).model_copy(update=flags)

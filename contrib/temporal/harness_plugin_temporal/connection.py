@@ -7,6 +7,7 @@ from harness_plugin_temporal.settings import Settings
 
 
 async def connect(harness: Harness, settings: Settings) -> Client:
+    """A connection to the Temporal server that the settings name."""
     if harness.config.core.store == ":memory:":
         raise UsageError("Clients and workers meet in the store, so it cannot be :memory:.")
     key = settings.api_key.get_secret_value() if settings.api_key else None

@@ -12,6 +12,8 @@ DRAINING = "draining"
 
 @dataclass
 class Progress:
+    """What the log says of an order."""
+
     ended: int = 0
     """The entry that the order ended with, if it has."""
     prompt: Requested | None = None
@@ -21,6 +23,7 @@ class Progress:
 
 
 def progress_of(order: Order, activity: str, log: Log) -> Progress:
+    """Read how far an order has come, in the entries that follow it."""
     request = log.all[order.after - 1] if order.prompt else None
     prompt = request if isinstance(request, Requested) else None
     attempted, overtaken, fruitless = False, 0, 0

@@ -8,6 +8,8 @@ from harness_core import NotRemembered, PluginSettings
 
 
 class Settings(PluginSettings):
+    """The table `temporal` of the settings."""
+
     address: Annotated[str, NotRemembered] = Field("127.0.0.1:7233", description="The Temporal server, as HOST:PORT.")
     namespace: Annotated[str, NotRemembered] = Field("default", description="The Temporal namespace.")
     queue: Annotated[str, NotRemembered] = Field(

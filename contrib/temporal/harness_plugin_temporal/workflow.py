@@ -13,6 +13,8 @@ FOREVER = timedelta(days=3650)
 
 @dataclass
 class Order:
+    """A request to run a session. This is all that Temporal's history holds."""
+
     session: str
     after: int
     """The last entry in the log when the order was given."""

@@ -24,6 +24,8 @@ class TaskGiven(Entry):
 
 @dataclass
 class TaskEnded(Entry):
+    """A background task has stopped, with its report."""
+
     kind = "agents.ended"
     task: str
     stop: str

@@ -53,6 +53,8 @@ class Agent(PluginSettings):
 
 
 class Settings(PluginSettings):
+    """The table `agents` of the settings."""
+
     roster: list[Agent] = Field([], description="Agents to delegate to: name, description, instructions, tools, model.")
     paths: list[str] = Field([], description="YAML or Markdown files of more agents, or folders of such files.")
     usual_folders: bool = Field(True, description="Whether to look in the workspace's and the user's agent folders.")

@@ -48,6 +48,8 @@ class Slot:
 
 
 class Worker:
+    """Runs one task's child session in the background."""
+
     def __init__(
         self, run: Run, given: TaskGiven, child: Callable[[], Child], slot: Slot, changed: asyncio.Event
     ) -> None:
@@ -106,7 +108,7 @@ class Worker:
                     return await self.close("The user cancelled it.")
                 continue
             async with self._ending:
-                if result.stop != "done" or not await has_mail(run, given.child, Prompt.kind):
+                if result.stop != "done" or not await has_waiting(run, given.child, Prompt.kind):
                     return self._end(result.stop, report_of(result))
 
     async def _log(self) -> Log:
@@ -130,7 +132,7 @@ class Worker:
             self.state, self.asking = "queued", set()
 
     async def has_decision(self) -> bool:
-        return any([await has_mail(self._run, session, ApprovalAnswered.kind) for session in self.asking])
+        return any([await has_waiting(self._run, session, ApprovalAnswered.kind) for session in self.asking])
 
     async def steer(self, text: str) -> bool:
         """False if the task has ended, and the text was not sent."""
@@ -151,8 +153,9 @@ class Worker:
             self._run.append(TaskEnded(self.given.task, stop, report))
 
 
-async def has_mail(run: Run, session: str, kind: str) -> bool:
-    return any(mail.kind == kind for mail in await run.harness.store.inbox(session))
+async def has_waiting(run: Run, session: str, kind: str) -> bool:
+    """Whether an item of this kind waits in a session's inbox."""
+    return any(item.kind == kind for item in await run.harness.store.inbox(session))
 
 
 def report_of(result: Result) -> str:

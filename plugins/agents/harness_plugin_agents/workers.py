@@ -10,12 +10,14 @@ from harness_plugin_agents.entries import TaskEnded, TaskGiven, TasksAnnounced
 from harness_plugin_agents.roster import Roster
 from harness_plugin_agents.settings import Settings
 from harness_plugin_agents.tool_names import MANAGE, granted
-from harness_plugin_agents.worker import POLL_SECONDS, Missing, Slot, Worker, has_mail
+from harness_plugin_agents.worker import POLL_SECONDS, Missing, Slot, Worker, has_waiting
 
 REPORTING = "Another agent gave you your task. It sees only your last answer, so make that a complete report."
 
 
 class WorkerPool:
+    """The background tasks of one run, and the workers that carry them out."""
+
     def __init__(self, run: Run, roster: Roster, settings: Settings) -> None:
         self._run, self._roster, self._settings = run, roster, settings
         self._changed = asyncio.Event()
@@ -117,7 +119,7 @@ class WorkerPool:
             waited_for = [self._workers[task] for task in tasks if not self.ending(task)]
             if not waited_for or (first and len(waited_for) < len(tasks)):
                 return
-            if await has_mail(run, run.session, Prompt.kind):
+            if await has_waiting(run, run.session, Prompt.kind):
                 return await run.commit(sync=True)  # Which fetches it for the next step.
             if await self._is_blocked():
                 raise Stop("needs_approval")

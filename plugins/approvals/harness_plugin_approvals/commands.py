@@ -13,6 +13,7 @@ USAGE = "Use: list, revoke ID, revoke all, or allow, ask or deny with a rule suc
 
 
 async def from_terminal(args: Namespace) -> int:
+    """`harness approvals`."""
     if args.session:
         harness = await Harness.restore(args.session, workspace=args.workspace, settings=args.settings, lazy=True)
     else:
@@ -23,6 +24,7 @@ async def from_terminal(args: Namespace) -> int:
 
 
 async def from_chat(context: SlashContext) -> SlashReply:
+    """`/approvals`."""
     action, _, what = context.argument.strip().partition(" ")
     return SlashReply(await _manage(context.harness, context.session, action or "list", what.strip()))
 

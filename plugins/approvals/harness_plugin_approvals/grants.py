@@ -48,6 +48,8 @@ class Grant:
 
 @dataclass
 class Granted(Entry):
+    """The user has allowed something for the rest of the session."""
+
     kind = "approvals.granted"
     grant: Grant
 
@@ -57,6 +59,8 @@ class Granted(Entry):
 
 @dataclass
 class Revoked(Entry):
+    """The user has taken a session's grant back."""
+
     kind = "approvals.revoked"
     grant: str
 

@@ -19,12 +19,15 @@ class Worrying(Unproven):
 
 
 def require(condition: object) -> None:
+    """Give up the proof that a command is harmless, unless this holds."""
     if not condition:
         raise Unproven
 
 
 @dataclass
 class Arguments:
+    """A command's words, sorted into options and operands."""
+
     options: list[tuple[str, str]] = field(default_factory=list)
     """Names without their dashes, and values."""
     operands: list[str] = field(default_factory=list)

@@ -44,6 +44,8 @@ def runs_its_input(part: Part) -> bool:
 
 @dataclass
 class Commands:
+    """The simple commands that a command line would run."""
+
     parts: list[Part] = field(default_factory=list)
     understood: bool = True
     """False if some of the text cannot be parsed, or a program is named only at run time."""

@@ -34,6 +34,8 @@ Send = Callable[[ModelRequest], Awaitable[Completion]]
 
 
 class Settings(PluginSettings):
+    """The table `budget` of the settings."""
+
     max_tokens: Annotated[int | None, Flag("--max-tokens", "N")] = Field(
         None, gt=0, description="Tokens that a session may use, input and output together."
     )

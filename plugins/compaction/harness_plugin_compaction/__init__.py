@@ -28,6 +28,8 @@ __all__ = ["Clear", "Drop", "Settings", "Summarise", "SummaryFailed", "Truncate"
 
 
 class Settings(PluginSettings):
+    """The table `compaction` of the settings."""
+
     strategies: list[Literal["clear", "summarise", "window", "drop", "truncate"]] = Field(
         ["clear", "summarise", "drop", "truncate"], description="What to try, in order, until the conversation fits."
     )

@@ -33,6 +33,8 @@ BEFORE_A_HIT, AFTER_A_HIT = 80, 160
 
 @dataclass
 class Item:
+    """Something in the log that `recall` can read."""
+
     id: int
     label: str
     parts: list[Part]
@@ -87,6 +89,7 @@ def _named(run: Run, id: str) -> Item:
 
 
 async def look_up(run: Run, id: str, query: str, offset: int) -> ToolResult:
+    """What `recall` answers: a page of one item, or the matches of a query."""
     tokens = min(PAGE_TOKENS, max((await run.context_room() or 4 * PAGE_TOKENS) // 4, 100))
     if id and not query.strip():
         return await _page(run, _named(run, id), offset, tokens)

@@ -15,10 +15,12 @@ Group = list[Message]
 
 
 def flat(groups: Iterable[Group]) -> list[Message]:
+    """The messages of some groups, in order."""
     return [message for group in groups for message in group]
 
 
 def is_prompt(message: Message) -> bool:
+    """Whether the user wrote it. Notices have the user's role too."""
     return message.role == "user" and message.source == "user"
 
 
@@ -29,8 +31,10 @@ def is_ours(message: Message) -> bool:
 
 @dataclass
 class Layout:
+    """A view as groups that must stay whole, and which of them may be compacted."""
+
     groups: list[Group]
-    """All but the notices of state, which the kernel restates."""
+    """All but the notices of state, which the kernel gives again."""
     old: list[int]
     """The places of the groups that may be shrunk or removed, oldest first."""
     allowance: int

@@ -32,6 +32,8 @@ SHORTEST_CUT = 100
 
 @dataclass
 class SummaryFailed(Entry):
+    """No summary could be written, so a later strategy had to do without one."""
+
     kind = "compaction.summary_failed"
     error: str
 
@@ -40,6 +42,8 @@ class SummaryFailed(Entry):
 
 
 class Strategy(CompactionStrategy):
+    """The base of the built-in strategies, which come after other plugins'."""
+
     order = 100  # So that a user's own goes first.
 
 

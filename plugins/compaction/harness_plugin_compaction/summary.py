@@ -30,6 +30,7 @@ def _told(run: Run, message: Message) -> str:
 
 
 async def write_summary(run: Run, layout: Layout, model: str | Model | None, tokens: int, focus: str) -> str:
+    """Have a model summarise the old part of the conversation, and any earlier summary."""
     summary = "\n".join(message.text for message in layout.old_messages if is_ours(message))
     # The prompts that stay are told too, in short: they say what matters.
     old = set(layout.old)

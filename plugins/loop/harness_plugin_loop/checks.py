@@ -20,6 +20,8 @@ JUDGE = (
 
 
 class Judgement(BaseModel):
+    """What the judge answers."""
+
     missing: str = Field(description="What is still missing or wrong, if anything.")
     done: bool
 

@@ -13,6 +13,8 @@ MAX_INSTRUCTIONS = 2000
 
 @dataclass
 class Catalogue:
+    """What a server offers."""
+
     tools: list[dict[str, Any]] = field(default_factory=list)
     prompts: list[dict[str, Any]] = field(default_factory=list)
     has_resources: bool = False

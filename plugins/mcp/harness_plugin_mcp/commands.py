@@ -89,6 +89,7 @@ async def _sign(hub: Hub, action: str, name: str | None) -> str:
 
 
 async def from_terminal(hub: Hub, args: Namespace) -> int:
+    """`harness mcp`."""
     if args.action in ("login", "logout"):
         print(printable(await _sign(hub, args.action, args.name)))
         return 0
@@ -122,6 +123,7 @@ def _arguments(prompt: dict[str, Any], context: SlashContext) -> dict[str, str]:
 
 
 async def from_chat(hub: Hub, context: SlashContext) -> SlashReply:
+    """`/mcp`, and a server's prompts as slash commands."""
     if context.name == "mcp":
         await hub.connect_all()
         return SlashReply(_report(hub, _states(hub), in_full=context.argument.strip() == "tools"))

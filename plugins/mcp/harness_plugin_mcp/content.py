@@ -20,17 +20,20 @@ def _binary(encoded: str, media_type: str, name: str) -> Text | Image | File:
 
 
 def resource_part(resource: dict[str, Any]) -> Text | Image | File:
+    """A resource's content as a part of a result."""
     if "text" in resource:
         return Text(resource["text"])
     return _binary(resource.get("blob", ""), resource.get("mimeType", ""), resource.get("uri", ""))
 
 
 def resource_line(resource: dict[str, Any]) -> str:
+    """A resource as one line of a listing."""
     about = ": ".join(filter(None, [resource.get("name"), " ".join(resource.get("description", "").split())[:200]]))
     return f"{resource.get('uri') or resource.get('uriTemplate')} ({about})"
 
 
 def block_parts(block: dict[str, Any]) -> list[Text | Image | File]:
+    """One block of a server's content as parts of a result."""
     match block.get("type"):
         case "text":
             return [Text(block["text"])]
@@ -52,6 +55,7 @@ def _repeats(structured: Any, text: str) -> bool:
 
 
 def result_parts(result: dict[str, Any]) -> list[Text | Image | File]:
+    """A tool's result, with its structured content unless the text repeats that."""
     blocks, structured = result.get("content", []), result.get("structuredContent")
     parts = [part for block in blocks for part in block_parts(block)]
     texts = [part.text for part in parts if isinstance(part, Text)]

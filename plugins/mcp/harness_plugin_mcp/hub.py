@@ -36,6 +36,8 @@ def _labels(names: list[str]) -> dict[str, str]:
 
 
 class Hub:
+    """All the configured servers of one harness."""
+
     def __init__(self, listed: list[Listed], settings: Settings, config: Config) -> None:
         self.listed, self._settings = listed, settings
         self._secrets = [secret.get_secret_value() for each in listed for secret in each.config.secrets]

@@ -17,7 +17,7 @@ ATTEMPTS = 3
 
 
 class Declined(Exception):
-    pass
+    """The user did not answer a server's question."""
 
 
 @dataclass(eq=False)
@@ -82,6 +82,8 @@ _current: ContextVar[Asker | None] = ContextVar("asker", default=None)
 
 
 class Questions:
+    """Puts one server's questions to the user."""
+
     def __init__(self, server: str) -> None:
         self._server = server
         self._askers: list[Asker] = []

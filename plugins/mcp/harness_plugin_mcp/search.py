@@ -49,6 +49,8 @@ class Index:
 
 
 class FindTools(Tool):
+    """Searches the servers' tools, when there are too many to offer each."""
+
     name = "mcp_search"
     effect = "read"
 
@@ -95,6 +97,8 @@ def _names(tools: list[ServerTool], most: int) -> str:
 
 
 class CallTool(Tool):
+    """Calls a tool by name. Policies judge that tool, not this one."""
+
     name = "mcp_call"
     description = "Call a tool that mcp_search found."
     approval = True

@@ -25,6 +25,7 @@ MAX_RELISTINGS = 3
 
 
 async def load_sdk() -> Any:
+    """Import the module that needs the MCP SDK, which is slow, off the event loop."""
     return await in_thread(lambda: import_module("harness_plugin_mcp.connection"))
 
 

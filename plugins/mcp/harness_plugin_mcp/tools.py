@@ -19,6 +19,8 @@ MAX_DETAIL_CHARS = 30_000
 
 
 class ServerTool(Tool):
+    """A tool whose calls go to a server."""
+
     timeout = math.inf  # The server's own applies, which stands still while the user is asked.
 
     def __init__(self, server: Server, own_name: str, description: str, schema: dict[str, Any]) -> None:
@@ -55,6 +57,8 @@ class ServerTool(Tool):
 
 
 class RemoteTool(ServerTool):
+    """A tool that a server lists."""
+
     def __init__(self, server: Server, listed: dict[str, Any]) -> None:
         schema = {key: value for key, value in listed["inputSchema"].items() if key != "$schema"}
         super().__init__(server, listed["name"], listed.get("description", ""), schema)
@@ -82,6 +86,8 @@ class RemoteTool(ServerTool):
 
 
 class ReadResource(ServerTool):
+    """Lists and reads a server's resources."""
+
     effect = "read"
 
     def __init__(self, server: Server, own_name: str) -> None:
@@ -108,6 +114,7 @@ class ReadResource(ServerTool):
 
 
 def tools_of(server: Server) -> list[ServerTool]:
+    """The tools of a server that its settings let through."""
     if not (catalogue := server.catalogue):
         return []
     tools: list[ServerTool] = [RemoteTool(server, listed) for listed in catalogue.tools]

@@ -55,6 +55,7 @@ def relay(server: "subprocess.Popen[bytes]") -> None:
 
 
 def main(harness: str, *command: str) -> None:
+    """Run the server's command, and end it when harness ends."""
     signal.signal(signal.SIGTERM, lambda *_: None)  # Unlike ignoring it, a handler is not inherited.
     try:
         server = subprocess.Popen(command, stdout=subprocess.PIPE)

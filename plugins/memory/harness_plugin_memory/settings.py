@@ -8,6 +8,8 @@ from harness_core import PluginSettings
 
 
 class Settings(PluginSettings):
+    """The table `memory` of the settings."""
+
     scope: Literal["workspace", "user"] = Field(
         "workspace", description="One memory for each workspace, or one that all of a user's workspaces share."
     )

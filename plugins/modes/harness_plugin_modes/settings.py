@@ -8,6 +8,8 @@ from harness_core import Effect, Flag, PluginSettings
 
 
 class Mode(PluginSettings):
+    """What the agent is told, and may do, in one mode."""
+
     description: str = Field("", description="What the mode is for, in a few words.")
     instructions: str = Field("", description="What the model is told while the mode is on.")
     effects: list[Effect] = Field(list(get_args(Effect)), description="What calls may do in it.")
@@ -32,6 +34,8 @@ BUILT_IN = {
 
 
 class Settings(PluginSettings):
+    """The table `modes` of the settings."""
+
     mode: Annotated[str, Flag("--mode", "NAME")] = Field(
         "execute", description="The mode to work in: execute, plan, or one of your own."
     )

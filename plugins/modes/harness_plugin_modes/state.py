@@ -12,6 +12,8 @@ from harness_plugin_modes.settings import Mode, Settings
 
 @dataclass
 class ModeChanged(Entry):
+    """The session is in another mode from here on."""
+
     kind = "modes.changed"
     mode: str
     by: Literal["user", "model"] = "user"
@@ -35,6 +37,8 @@ class ModeRequested(Entry):
 
 
 class Modes(Middleware):
+    """The modes that exist, and which one a run is in."""
+
     order = Order.MODES  # Before other middleware can make a call.
 
     def __init__(self, settings: Settings, config: Config) -> None:

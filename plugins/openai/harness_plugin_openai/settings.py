@@ -8,6 +8,8 @@ from harness_core import PluginSettings
 
 
 class Settings(PluginSettings):
+    """The table `openai` of the settings."""
+
     protocol: Literal["chat", "responses"] | None = Field(
         None, description="Chat Completions or Responses. By default, the one that the model needs."
     )

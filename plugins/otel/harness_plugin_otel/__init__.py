@@ -40,6 +40,8 @@ ASKING_FOR_EXPORT = (
 
 
 class Settings(PluginSettings):
+    """The table `otel` of the settings."""
+
     content: bool | None = Field(
         None, description="Whether spans hold prompts, replies, arguments and results. Unset, OTEL_'s variable decides."
     )

@@ -15,6 +15,8 @@ class Recording(Entry):
 
 @dataclass
 class Unrecorded(Entry):
+    """Some of this turn's changes could not be recorded."""
+
     kind = "rewind.unrecorded"
     reason: str
 

@@ -45,6 +45,8 @@ class Scope:
 
 
 class Listing:
+    """Lists the workspace's paths, up to a limit."""
+
     def __init__(self, workspace: Path, limit: int, private: Collection[str]) -> None:
         self.top = os.path.join(workspace, "")
         self._workspace, self._limit = workspace, limit

@@ -8,6 +8,8 @@ MB = 2**20
 
 
 class Settings(PluginSettings):
+    """The table `rewind` of the settings."""
+
     max_file_mb: float = Field(
         20, gt=0, le=900, description="A larger file is not copied, so a file tool asks to change it."
     )

@@ -8,6 +8,8 @@ from harness_core import PluginSettings
 
 
 class Settings(PluginSettings):
+    """The table `shell` of the settings."""
+
     backend: str | None = Field(None, description="Where commands run: host, bubblewrap, srt or docker.")
     timeout: float = Field(120, gt=0, description="Seconds for a command whose call names no limit.")
     max_timeout: float = Field(3600, gt=0, description="The longest limit that a call may name.")

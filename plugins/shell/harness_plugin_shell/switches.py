@@ -25,6 +25,8 @@ def _mark(session: str) -> str:
 
 
 class Switch:
+    """Lets another process stop a run's background jobs."""
+
     def __init__(self, run: Run, pressed: Callable[[], object]) -> None:
         folder = run.harness.config.home / FOLDER
         private_folder(folder)

@@ -23,12 +23,16 @@ USUAL_TEMPERATURE, HEAT, HOTTEST = 0.8, 0.4, 1.3
 
 
 class Settings(PluginSettings):
+    """The table `stall` of the settings."""
+
     repeats: int = Field(3, ge=2, description="Rounds of the same calls and results before the model is corrected.")
     failures: int = Field(5, ge=2, description="Steps that meet the same failure before the model is corrected.")
 
 
 @dataclass
 class Corrected(Event):
+    """The model was told that it is repeating itself."""
+
     kind = "stall.corrected"
     what: str
 
@@ -37,6 +41,8 @@ class Corrected(Event):
 
 
 class StallDetector(Middleware):
+    """Corrects a model that repeats itself, and stops one that goes on."""
+
     order = Order.STALL
 
     def __init__(self, settings: Settings) -> None:

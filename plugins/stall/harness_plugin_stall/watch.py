@@ -17,11 +17,15 @@ DURATION = r"\b\d+(\.\d+)? ?(ms|s|secs?|seconds)\b"
 
 
 class Stall(NamedTuple):
+    """What is being repeated, and whether a correction has failed already."""
+
     what: str
     hopeless: bool
 
 
 class Outcome(NamedTuple):
+    """A call and its result, in a form that can be compared."""
+
     tool: str
     arguments: dict[str, Any]
     status: str
@@ -29,6 +33,8 @@ class Outcome(NamedTuple):
 
 
 class Series(NamedTuple):
+    """One failure that has come back in step after step."""
+
     failure: str
     steps: int
     last_step: int
@@ -46,6 +52,8 @@ def _failure(result: CallFinished, arguments: dict[str, Any]) -> str | None:
 
 
 class Watch:
+    """Looks for repetition in the log, reading each entry once."""
+
     def __init__(self, entries: list[Entry], repeats: int, failures: int) -> None:
         self._entries, self._read = entries, max(0, len(entries) - LOOK_BACK)
         self._repeats, self._failures = repeats, failures

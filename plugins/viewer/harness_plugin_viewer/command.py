@@ -20,6 +20,7 @@ def file_name(session: str) -> str:
 
 
 def someone_can_see_a_browser() -> bool:
+    """Whether a person is at this terminal, on a machine with a display."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         return False
     if sys.platform in ("darwin", "win32"):

@@ -8,6 +8,8 @@ from harness_core import File, Image, Part, Text, ToolCall, VendorBlock, printab
 
 
 class Contents:
+    """Numbers each distinct text, and collects the images."""
+
     def __init__(self) -> None:
         self.texts: dict[str, int] = {"": 0}
         self.images: dict[str, str] = {}

@@ -13,6 +13,8 @@ EMPTY = -1
 
 
 class Views:
+    """Takes a log's entries in order, and keeps the node of the view after each."""
+
     def __init__(self, log: Log, contents: Contents) -> None:
         self._log, self._contents = log, contents
         self.branch = Branch()

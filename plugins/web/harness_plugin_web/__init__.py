@@ -28,6 +28,8 @@ BUILT_IN = ("ddgs", "searxng", "brave", "tavily")
 
 
 class HostedSearch(Middleware):
+    """Offers the vendor's own search in the model's requests."""
+
     async def model(
         self, run: Run, request: ModelRequest, call_next: Callable[[ModelRequest], Awaitable[Completion]]
     ) -> Completion:
@@ -37,6 +39,8 @@ class HostedSearch(Middleware):
 
 
 class Plugin:
+    """Search and fetching, with the connections that they share."""
+
     def __init__(self, settings: Settings, plugins: Plugins) -> None:
         self.settings, self.parts = settings, Parts(settings, plugins)
 

@@ -28,6 +28,8 @@ SAFE_ACROSS_ORIGINS = ("user-agent", "accept", "accept-encoding", "accept-langua
 
 @dataclass
 class Download:
+    """A response, and the URL that it finally came from."""
+
     url: str
     status: int
     headers: httpx2.Headers

@@ -9,6 +9,8 @@ from harness_plugin_web.addresses import AddressChecker
 
 @dataclass
 class Hit:
+    """One result of a search."""
+
     title: str
     url: str
     snippet: str = ""
@@ -23,6 +25,8 @@ class SearchIncomplete(ToolError):
 
 
 class SearchEngine(ABC):
+    """Return one from `harness_search_engines` to add a way to search."""
+
     name: str
     """What the setting `web.search` calls it."""
 
@@ -33,6 +37,8 @@ class SearchEngine(ABC):
 
 @dataclass
 class Rendered:
+    """A page after its scripts have run."""
+
     url: str
     """Where the page ended up."""
     status: int
@@ -42,12 +48,16 @@ class Rendered:
 
 
 class Renderer(ABC):
+    """Runs a page's scripts, for pages that have no text without them."""
+
     @abstractmethod
     async def render(self, url: str, guard: AddressChecker, max_bytes: int) -> Rendered:
         """The page once its scripts have run. Connect only to addresses that `guard` gives."""
 
 
 class Specs:
+    """The web plugin's own hooks."""
+
     @hookspec
     def harness_search_engines(self) -> None:
         """`SearchEngine`s. One with the name of a built-in engine takes its place."""

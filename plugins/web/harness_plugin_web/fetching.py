@@ -23,6 +23,8 @@ USEFUL_HEADERS = ("location", "link", "retry-after", "allow")
 
 @dataclass
 class Fetched:
+    """A response as text."""
+
     url: str
     status: int
     text: str
@@ -30,6 +32,8 @@ class Fetched:
 
 
 class Fetcher:
+    """Downloads or renders a URL, and extracts its text."""
+
     def __init__(self, settings: Settings, guard: AddressChecker, renderer: Renderer | None) -> None:
         self._settings, self._guard, self._renderer = settings, guard, renderer
         self._extractor = Extractor()

@@ -14,6 +14,8 @@ OUR_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "upg
 
 
 class Request(BaseModel):
+    """The arguments of `fetch_url`."""
+
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
     url: str
     offset: int = Field(0, ge=0, validation_alias=AliasChoices("offset", "start"))

@@ -6,6 +6,8 @@ from harness_core import Flag, PluginSettings
 
 
 class Settings(PluginSettings):
+    """The table `web` of the settings."""
+
     search: str = Field(
         "ddgs", description="The search engine: ddgs, searxng, brave, tavily, a plugin's own, hosted or off."
     )

@@ -17,6 +17,8 @@ STRING = {"type": "string"}
 
 
 class WebSearch(Tool):
+    """The tool `web_search`."""
+
     name = "web_search"
     aliases = ("websearch",)
     description = "Search the web."
@@ -51,6 +53,8 @@ class WebSearch(Tool):
 
 
 class FetchUrl(Tool):
+    """The tool `fetch_url`."""
+
     name = "fetch_url"
     description = "Read a page or PDF as Markdown, or make an HTTP request. `offset` continues a long text."
     aliases = ("webfetch", "web_fetch")
