@@ -1,16 +1,17 @@
-"""What the snapshots around a command add on a repository of 20,000 files, and how soon a huge one is refused."""
+"""What a sandboxed, undoable command costs beside few files and many, and how soon too many are refused."""
 
 import asyncio
 import os
 import statistics
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
-from harness_core import CallFinished, CallStarted, Harness
+from harness_core import CallFinished, Harness
 from harness_core.testing import ScriptedModel, call
 
-FILES, COMMANDS = 20_000, 15
+SIZES, COMMANDS = (400, 4_000, 40_000), 15
 IGNORED = "__pycache__/ *.py[cod] *.so build/ dist/ *.egg-info/ .venv/ node_modules/ .coverage *.log /target .env"
 
 
@@ -21,39 +22,36 @@ def write_files(workspace: Path, numbers: range, size: int) -> None:
         (folder / f"file{number}.py").write_bytes(os.urandom(size))
 
 
-async def approve(request: object) -> bool:
-    return True
-
-
-async def milliseconds(workspace: Path, plugins: list[str]) -> list[float]:
-    """From each command's start in the log to its result."""
+async def milliseconds(workspace: Path) -> list[float]:
+    """From each command's result to the next one's, so with its checks and snapshots."""
     commands = [
         call("run_shell", command=f"echo {number} >> notes.txt; touch package0/new{number}")
         for number in range(COMMANDS)
     ]
     model = ScriptedModel(*commands, "Done.")
-    async with Harness(model, workspace=workspace, only=["shell", *plugins], approver=approve) as harness:
+    async with Harness(model, workspace=workspace, sandbox={"auto": True}) as harness:
+        began = time.time()
         log = await harness.log((await harness.run("Go.")).session)
-    pairs = zip(log.entries(CallStarted), log.entries(CallFinished), strict=True)
-    return [1000 * (finished.time - started.time) for started, finished in pairs]
+    times = [began, *(finished.time for finished in log.entries(CallFinished))]
+    return [1000 * (later - earlier) for earlier, later in pairwise(times)]
 
 
 async def main() -> None:
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as folder:
         os.environ["HARNESS_HOME"], workspace = home, Path(folder)
         (workspace / ".gitignore").write_text("\n".join(IGNORED.split()))
-        write_files(workspace, range(FILES), 4000)
-        os.sync()
-        without = statistics.median(await milliseconds(workspace, []))
-        first, *later = await milliseconds(workspace, ["rewind"])
-        print(f"{FILES:,} files of 4 kB. A command without rewind takes {without:.0f} ms. Rewind adds:")
-        print(f"  to the first ever: {first - without:.0f} ms")
-        print(f"  to a later one, before and after together: {statistics.median(later) - without:.0f} ms")
-        print(f"  to the first of a new harness: {(await milliseconds(workspace, ['rewind']))[0] - without:.0f} ms")
-        write_files(workspace, range(FILES, 120_000), 0)
+        for have, size in pairwise((0, *SIZES)):
+            write_files(workspace, range(have, size), 1000)
+            os.sync()
+            first, *later = await milliseconds(workspace)
+            assert sum(file.stat().st_size for file in Path(home).rglob("*")) > 1000 * size, "Nothing was copied."
+            again, *_ = await milliseconds(workspace)
+            print(f"{size:,} files of 1 kB: {statistics.median(later):.0f} ms for a command", end=", ")
+            print(f"{first:.0f} ms for the first ever, and {again:.0f} ms for the first of a new harness")
+        write_files(workspace, range(SIZES[-1], 120_000), 0)
         os.sync()
         started = time.perf_counter()
-        await milliseconds(workspace, ["rewind"])
+        await milliseconds(workspace)
         print(f"120,000 files, past the limit: {COMMANDS} commands take {time.perf_counter() - started:.1f} s in all")
 
 

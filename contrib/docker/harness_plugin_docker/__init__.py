@@ -18,6 +18,7 @@ class Docker(Sandbox):
     """A new container for each command, and one for each session that holds its localhost."""
 
     name = "docker"
+    encoding = "utf-8"
 
     def __init__(self, settings: Settings, plugins: Plugins) -> None:
         super().__init__(plugins)

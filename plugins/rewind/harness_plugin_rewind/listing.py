@@ -54,6 +54,10 @@ class Listing:
         self._folders: dict[str, tuple[int, list[Listed]]] = {}
         """Each with its signature from just before it was listed."""
         self._rules: dict[str, int] = {}
+        self._rule_holders: set[str] = set()
+        """The paths that show their folder to have rules of its own."""
+        self.paths: dict[str, bool] = {}
+        """The whole workspace, without what lies in ignored folders. Each path comes with whether git ignores it."""
 
     def is_private(self, path: str) -> bool:
         """Whether it is, or lies in, the harness's own data."""
@@ -71,24 +75,31 @@ class Listing:
             self._check(count)
             yield entry.path[top:]
 
-    def everything(self) -> list[Listed]:
-        """The whole workspace, without what lies in ignored folders."""
+    def refresh(self, suspects: Collection[str] | None = None) -> set[str]:
+        """Bring `paths` up to date, and return those that came, went, or began or ceased to be ignored.
+
+        With `suspects`, all other folders are known to be unchanged.
+        """
         if is_too_broad(str(self._workspace)):
             raise TooLarge(f"the workspace is all of {self._workspace}, which is never copied.")
-        reused, listed = bool(self._folders), self._refresh()
-        holders = {os.path.dirname(self.top + path) for path, _ in listed if path.endswith((".gitignore", ".git"))}
+        known, reused = self._folders, bool(self._folders)
+        doubted = known if suspects is None else [path for path in ("", *suspects) if path in known]
+        stale = [f for f in doubted if known[f][0] == UNSETTLED or known[f][0] != _signature_at(self.top + f)]
+        different = self._list_again(stale) if stale or not reused else set()
+        holders = {os.path.dirname(self.top + path) for path in self._rule_holders}
         holders.update(map(str, self._workspace.parents))
         files = (os.path.join(folder, name) for folder in holders for name in RULE_FILES)
-        before, self._rules = self._rules, {file: _signature_at(file) for file in files}
-        if reused and (before != self._rules or UNSETTLED in before.values()):
-            self._folders = {}
-            return self._refresh()
-        return listed
+        rules = {file: _signature_at(file) for file in files}
+        if reused and (rules != self._rules or UNSETTLED in self._rules.values()):
+            different |= self._list_again(list(known))
+        self._rules = rules
+        self._check(len(self.paths))
+        return different
 
-    def _refresh(self) -> list[Listed]:
-        known, top = self._folders, len(self.top)
-        stale = Scope([f for f, (was, _) in known.items() if was == UNSETTLED or was != _signature_at(self.top + f)])
-        fresh: dict[str, tuple[int, list[Listed]]] = {"": (UNSETTLED, [])}
+    def _list_again(self, folders: list[str]) -> set[str]:
+        """List these, the folders above them, and all new ones. Returns the paths whose entry is now different."""
+        known, top, stale = self._folders, len(self.top), Scope(folders)
+        fresh: dict[str, tuple[int, list[Listed]]] = {"": (_signature_at(self.top), [])}
 
         def enter(folder: str) -> bool:
             path = folder[top:]
@@ -101,16 +112,23 @@ class Listing:
             self._check(count)
             if (path := entry.path[top:]) not in self._private:
                 fresh[path.rpartition(os.sep)[0]][1].append((path, ignored))
-        # From the top down, so that folders that are gone drop out.
-        available = {folder: item for folder, item in known.items() if folder not in stale.paths} | fresh
-        self._folders, waiting = {}, [""]
-        listed: list[Listed] = []
-        for folder in waiting:
-            self._folders[folder] = _, inner = available[folder]
-            listed += inner
-            waiting += [path for path, ignored in inner if path in available and not ignored]
-        self._check(len(listed))
-        return listed
+        # A folder that was not entered is gone, ignored or no folder any more, and so is all that was below it.
+        dropped = [folder for folder in stale.paths | stale.above if folder not in fresh]
+        old = {item for folder in fresh if folder in known for item in known[folder][1]}
+        new = {item for _, inner in fresh.values() for item in inner}
+        dropped += [path for path, _ in old - new if path not in fresh]
+        for folder in dropped:
+            _, inner = known.pop(folder, (UNSETTLED, []))
+            old.update(inner)
+            dropped += [path for path, _ in inner]
+        known |= fresh
+        went, came = old - new, new - old
+        for path, _ in went:
+            del self.paths[path]
+            self._rule_holders.discard(path)
+        self.paths.update(sorted(came))  # So that a folder comes before what is in it.
+        self._rule_holders.update(path for path, _ in came if path.endswith((".gitignore", ".git")))
+        return {path for path, _ in went | came}
 
     def _check(self, count: int) -> None:
         if count > self._limit:

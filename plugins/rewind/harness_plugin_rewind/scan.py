@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness_plugin_files.temporary import is_temporary
+from harness_plugin_files.watcher import Watcher
 from harness_plugin_rewind.listing import Listed, Listing, Scope, TooLarge, parents
 from harness_plugin_rewind.settings import MB, Settings
 from harness_plugin_rewind.states import (
@@ -78,6 +79,10 @@ class Scanner:
         self.listing, self._settings = Listing(workspace, settings.max_files, private), settings
         self.top = self.listing.top
         self._largest = settings.max_file_mb * MB
+        self._watcher = Watcher(str(workspace))
+        self._compared_with: Index | None = None
+        self._unconfirmed: set[str] = set()
+        """The paths that the next scan must look at, even if the watcher does not report them."""
 
     def scan(self, index: Index, paths: Collection[str] | None, keep: Keep | None) -> Scan:
         """Look at these paths, ignored or not, or at the whole workspace.
@@ -106,13 +111,22 @@ class Scanner:
                 scan.differences.append(difference)
         scan.removed = [path for path in missing if index.get(path, NOT_INDEXED)[1] != ABSENT]
         scan.differences += [Difference(path, index[path][1], ABSENT) for path in scan.removed]
+        self._unconfirmed.update(scan.updated, scan.removed)
         return scan
 
     def _look_everywhere(self, index: Index) -> tuple[list[_Stale], set[str]]:
         """The paths that may have changed, and those that are gone."""
-        listed = self.listing.everything()
-        stale, missing = self._look(index, listed)
-        ignored = dict(listed)
+        suspects = self._suspects(index)
+        different, ignored = self.listing.refresh(suspects), self.listing.paths
+        if suspects is None:
+            self._watcher.start(len(ignored))
+            listed, unlisted = list(ignored.items()), index.keys() - ignored.keys()
+        else:
+            suspects |= different
+            listed = [(path, ignored[path]) for path in sorted(suspects) if path in ignored]
+            unlisted = {path for path in suspects if path in index and path not in ignored}
+        stale, missing = self._look(index, listed, self._watcher.lstat)
+        self._compared_with, self._unconfirmed = index, unlisted | missing
 
         @cache
         def is_out_of_view(folder: str) -> bool:
@@ -120,10 +134,18 @@ class Scanner:
                 return is_out_of_view(os.path.dirname(folder))
             return ignored.get(folder) or not os.access(self.top + folder, os.R_OK)
 
-        unlisted = index.keys() - ignored.keys()
         followed = {path for path in unlisted if is_out_of_view(os.path.dirname(path))}
         more_stale, more_missing = self._look_up(index, followed)
         return stale + more_stale, missing | more_missing | (unlisted - followed)
+
+    def _suspects(self, index: Index) -> set[str] | None:
+        """The only paths that can differ from the index, or None if any can."""
+        # The index is a new object once another process has written to it, or a transaction was rolled back.
+        is_same_index, self._compared_with = index is self._compared_with, None
+        changed = self._watcher.changed()
+        if changed is None or not is_same_index:
+            return None
+        return self._unconfirmed | {path.removeprefix(self.top) for path in changed}
 
     def _look_up(self, index: Index, paths: Iterable[str]) -> tuple[list[_Stale], set[str]]:
         """The same for paths of the index that no listing has shown. What commands do to .git is never rewound."""
@@ -160,12 +182,14 @@ class Scanner:
         links = {folder for folder in folders if folder and os.path.islink(self.top + folder)}
         return {path for path in paths if not links or links.isdisjoint(parents(path))}
 
-    def _look(self, index: Index, listed: list[Listed]) -> tuple[list[_Stale], set[str]]:
-        """This loop is most of what a command costs."""
+    def _look(
+        self, index: Index, listed: list[Listed], lstat: Callable[[str], os.stat_result] = os.lstat
+    ) -> tuple[list[_Stale], set[str]]:
+        """Where nothing can be watched, this loop is most of what a command costs."""
         top, largest, stale, missing = self.top, self._largest, [], set()
         for path, ignored in listed:
             try:
-                status = os.lstat(top + path)
+                status = lstat(top + path)
             except PermissionError:  # A folder above it is locked, so it counts as unchanged.
                 continue
             except OSError:

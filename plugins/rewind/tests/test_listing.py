@@ -36,4 +36,5 @@ def test_a_reused_listing_always_equals_a_new_walk(workspace, seed):
         if chance.random() < 0.5:  # Or nothing would be old enough to reuse.
             time.sleep(states.tick(workspace.stat()) * 1.1)
         walked = [(os.path.relpath(found.entry.path, workspace), found.ignored) for found in walk(workspace)]
-        assert sorted(listing.everything()) == sorted(walked)
+        listing.refresh()
+        assert sorted(listing.paths.items()) == sorted(walked)

@@ -3,7 +3,10 @@
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+
+from harness_plugin_files.watcher import Watcher
 
 __all__ = ["PACKAGE_FOLDERS", "signature"]
 
@@ -41,16 +44,24 @@ class Index:
     def __init__(self, top: str, mark: Callable[[str], bool] | None = None) -> None:
         self._top, self._mark = top, mark
         self._known: dict[str, tuple[object, Listing]] = {}
+        self._watcher = Watcher(top)
 
     def refresh(self, max_folders: int | None = None) -> Listing:
-        """The tree as it is now, nearest folders first. A folder that has not changed costs one `stat`."""
-        tree, known = Listing([self._top]), {}
+        """The tree as it is now, nearest folders first. A folder that has not changed costs at most one `stat`."""
+        if (changed := self._watcher.changed()) is None:
+            self._watcher.start(len(self._known))
+        # Should this fail half way, what the watcher has reported is not lost: the next one lists everything.
+        tree, known, previous, self._known = Listing([self._top]), {}, self._known, {}
         for count, folder in enumerate(tree.folders):
             if count == max_folders:
                 break
-            now = signature(folder)
-            before = self._known.get(folder)
-            _, listing = known[folder] = before if before and before[0] == now else (now, self._list(folder))
+            found = previous.get(folder)
+            if not found or changed is None or folder in changed:
+                with suppress(OSError):
+                    self._watcher.lstat(folder)
+                now = signature(folder)
+                found = found if found and found[0] == now else (now, self._list(folder))
+            _, listing = known[folder] = found
             tree.folders += listing.folders
             tree.links |= listing.links
             tree.marked += listing.marked

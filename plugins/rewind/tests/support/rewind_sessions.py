@@ -43,7 +43,7 @@ class Session:
 
     async def rewind(self, argument=""):
         commands = [item for owner, item in self.harness.plugins.collect("harness_commands") if owner == "rewind"]
-        [command] = [item for item in commands if isinstance(item, SlashCommand)]
+        [command] = [item for item in commands if isinstance(item, SlashCommand) and item.name == "rewind"]
         return (await command.run(SlashContext(self.harness, self.name, "rewind", argument))).text
 
     async def prompts(self):
