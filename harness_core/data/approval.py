@@ -35,6 +35,8 @@ class Action:
     """What earlier commands have changed in the command's environment. A value that might be secret is left empty."""
     input_to: str = ""
     """If `command` is typed into a program that is running: the command that started that program."""
+    language: str = ""
+    """That of `command`, such as "powershell", if it is not the POSIX shell's."""
 
     @property
     def uses_network(self) -> bool:
