@@ -36,6 +36,7 @@ class Settings(PluginSettings):
     model: str | None = Field(None, description="The model that writes summaries, if not the run's own.")
     summary_tokens: int = Field(2000, ge=100, description="The longest summary. A small window lowers it.")
     window_steps: int = Field(10, gt=0, description="The steps that the `window` strategy keeps.")
+    tool: bool = Field(False, description="Whether the model gets a tool with which it asks for compaction.")
 
 
 async def recall(
@@ -43,6 +44,12 @@ async def recall(
 ) -> ToolResult:
     """Read by id, or search, earlier text that was cut or cleared."""
     return await look_up(run, (id or "").strip(), query, max(offset, 0))
+
+
+async def compact_context(run: Run) -> str:
+    """Shrink the older part of this conversation. Use it when a stage of the work is over and its details are spent."""
+    await run.compact()  # This call is still open, so the kernel does it before the next step.
+    return "Older steps are shrunk before your next one, if there are enough of them. recall gets their details back."
 
 
 class RecallHint(ContextProvider):
@@ -90,8 +97,9 @@ def harness_context_providers() -> list[ContextProvider]:
 
 
 @hookimpl
-def harness_tools() -> list[Tool]:
-    return [tool(recall, effect="read")]
+def harness_tools(settings: Settings) -> list[Tool]:
+    on_request = [tool(compact_context, effect="session", idempotent=True)] if settings.tool else []
+    return [tool(recall, effect="read"), *on_request]
 
 
 @hookimpl

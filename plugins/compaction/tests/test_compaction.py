@@ -360,3 +360,16 @@ async def test_the_compact_command(build):
         await harness.run("Go on.", session="s")
     assert "the page numbers" in model.summaries[0].system
     assert "The pages so far were read." in sent(model.steps[-1])
+
+
+@pytest.mark.parametrize("offered", [False, True])
+async def test_the_model_can_ask_for_compaction_only_if_the_setting_says_so(make_harness, offered):
+    replies = [*(call("page", number=number) for number in range(12)), call("compact_context")]
+    settings = {"compaction": {"tool": True}} if offered else {}
+    async with make_harness(
+        model=Strict(*replies, limit=10**6), tools=[page], only=["compaction"], settings=settings
+    ) as harness:
+        log = await harness.log((await harness.run(TASK)).session)
+    assert len(log.entries(Compacted)) == offered
+    before, after = (size_of(each) for each in [r for r in harness.agent.model.requests if r.tools][-2:])
+    assert (after < before * 0.7) == offered
