@@ -103,6 +103,20 @@ def classify_input(text: str, receiver: str, directory: str, rules: Rules) -> Cl
     return seen
 
 
+def classify_other_language(text: str, directory: str, rules: Rules, *, contained: bool) -> Classified:
+    """A command that is not for a POSIX shell. Reading it as one may show a danger, but proves nothing.
+
+    `contained` says that a sandbox holds it, and that no rule depends on what it runs.
+    """
+    found = classify(text, directory, rules)
+    seen = Classified(commands=found.commands, paths=found.paths, written=found.written, deleted=found.deleted)
+    if found.kind == "dangerous":
+        seen.kind, seen.reason = found.kind, found.reason
+    elif not contained:
+        seen.kind, seen.reason = "unclear", "What it would run cannot be told, as it is not a POSIX shell's command."
+    return seen
+
+
 def _prove(script: Script, place: Place, proof: Proof, found: Classified) -> None:
     try:
         proof.line(script, place)

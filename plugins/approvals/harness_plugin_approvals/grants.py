@@ -22,7 +22,10 @@ def digest(*values: object) -> str:
 def call_key(tool: str, arguments: dict[str, Any], action: Action) -> str:
     """What makes two calls the same. A command is the same whatever its time-out."""
     what = [action.command, action.directory, action.sandboxed] if action.command else arguments
-    if context := [*filter(None, [action.input_to, action.variables.get("PATH")]), *steering(action.variables)]:
+    if context := [
+        *filter(None, [action.language, action.input_to, action.variables.get("PATH")]),
+        *steering(action.variables),
+    ]:
         what = [what, context]
     return digest(tool, action.effect, action.paths, action.url, what)
 

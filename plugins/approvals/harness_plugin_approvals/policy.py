@@ -102,7 +102,8 @@ async def judge(call: Call, settings: Settings, given: list[GivenRule], always: 
         if not (rule.tool or rule.names_commands)
     ]
     allowing = [rule for rule in listed["allow"] if allows(rule, call)]
-    command = await _classify(call, [rule for rule in allowing if rule.names_commands]) if action.command else None
+    limits = listed["ask"] + listed["deny"]
+    command = await _classify(call, allowing, limits) if action.command else None
 
     if rule := next((rule for rule in listed["deny"] if restricts(rule, call, command)), None):
         return Verdict("deny", f"the user has a rule against it ({_described(rule, given)}).")
@@ -131,7 +132,7 @@ async def judge(call: Call, settings: Settings, given: list[GivenRule], always: 
     if missing := [kind for kind in command.kinds if _similar_grant(kind, action).key not in keys]:
         run.state[offer_similar] = call.id, missing
         return None
-    return await _by_proof(call, command, settings, listed["ask"] + listed["deny"])
+    return await _by_proof(call, command, settings, limits)
 
 
 def _described(rule: Rule, given: list[GivenRule]) -> str:
@@ -152,14 +153,18 @@ async def _by_proof(call: Call, command: "Classified", settings: Settings, limit
     return Verdict("allow", f"It only {command.kind} inside the workspace.") if trusts_proofs else None
 
 
-async def _classify(call: Call, allowing: list[Rule]) -> "Classified":
+async def _classify(call: Call, allowing: list[Rule], limits: list[Rule]) -> "Classified":
     def granted(command: list[str]) -> bool:
-        return any(allows_command(rule, command) for rule in allowing)
+        return any(allows_command(rule, command) for rule in allowing if rule.names_commands)
 
     def work() -> "Classified":
-        from harness_plugin_approvals.classifier import classify, classify_input  # It loads the parser.
+        # It loads the parser.
+        from harness_plugin_approvals.classifier import classify, classify_input, classify_other_language
 
         directory = action.directory or rules.workspace
+        if action.language:
+            contained = action.sandboxed and not any(rule.names_commands or rule.path for rule in limits)
+            return classify_other_language(action.command, directory, rules, contained=contained)
         if action.input_to:
             return classify_input(action.command, action.input_to, directory, rules)
         return classify(

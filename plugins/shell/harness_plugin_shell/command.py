@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from harness_core import Action
+from harness_plugin_shell import powershell
 from harness_plugin_shell.backend import Process
 from harness_plugin_shell.output import Capture, Live
 from harness_plugin_shell.variables import Values
@@ -48,18 +49,19 @@ class Report(NamedTuple):
 class Command:
     """The script that wraps a command, and what comes back from it."""
 
-    def __init__(self, action: Action, capture: Capture, lasting: Values, *, background: bool = False) -> None:
+    def __init__(
+        self, action: Action, capture: Capture, lasting: Values, *, background: bool = False, pwsh: str | None = None
+    ) -> None:
         token = secrets.token_hex(8)
         # A terminal would garble the environment, and a job's variables do not last anyway.
-        script = SCRIPT.replace("TOKEN", token).replace("ENVIRONMENT", ":" if background else "command -p env -0")
+        environment = ":" if background else "command -p env -0"
         self.variables = {f"__KEPT_{name}": value for name, value in lasting.items() if value is not None}
         """The lasting variables, under names that mean nothing to a sandbox's own programs, which run on the host."""
-        lines = [f"unset {name}" for name, value in lasting.items() if value is None]
-        lines += [f'export {kept.removeprefix("__KEPT_")}="${kept}"; unset {kept}' for kept in self.variables]
-        lines += [DEACTIVATE] if lasting.get("VIRTUAL_ENV") else []
-        # On one line, so that the shell's messages count the command's lines from 1.
-        script = "; ".join([*script.replace("{\n", "{").split("\n"), *lines, 'eval "$__command"'])
-        self.arguments = ["-c", script, "shell", action.command]
+        self.arguments = (
+            powershell.arguments(pwsh, action.command, lasting, token=token, environment=environment, is_job=background)
+            if pwsh
+            else self._posix_arguments(action.command, lasting, token, environment)
+        )
         self.action, self.capture = action, capture
         self.live: Live | None = None
         self.fresh_environment: dict[str, str] = {}
@@ -67,6 +69,15 @@ class Command:
         self.stopped = False
         self.began = self._last_heard = time.monotonic()
         self._marker, self._held, self._at_prompt = b"\0" + token.encode(), b"", False
+
+    def _posix_arguments(self, command: str, lasting: Values, token: str, environment: str) -> list[str]:
+        script = SCRIPT.replace("TOKEN", token).replace("ENVIRONMENT", environment)
+        lines = [f"unset {name}" for name, value in lasting.items() if value is None]
+        lines += [f'export {kept.removeprefix("__KEPT_")}="${kept}"; unset {kept}' for kept in self.variables]
+        lines += [DEACTIVATE] if lasting.get("VIRTUAL_ENV") else []
+        # On one line, so that the shell's messages count the command's lines from 1.
+        script = "; ".join([*script.replace("{\n", "{").split("\n"), *lines, 'eval "$__command"'])
+        return ["-c", script, "shell", command]
 
     def follow(self, process: Process) -> None:
         """Take charge of the process that runs the script."""

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import shutil
 import unicodedata
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -30,7 +31,7 @@ from harness_core import (
     suggest,
 )
 from harness_plugin_files.scratch import VARIABLE
-from harness_plugin_shell import backend, spellings
+from harness_plugin_shell import backend, powershell, spellings
 from harness_plugin_shell.backend import Backend
 from harness_plugin_shell.entries import DirectoryChanged
 from harness_plugin_shell.host import Host
@@ -79,7 +80,11 @@ class ShellPlugin:
         return offered[name]
 
     async def __aenter__(self) -> Self:
-        self.system = await self.backend.open()
+        program = self.settings.powershell
+        if program and self.backend is self.host and not shutil.which(program, path=self.settings.env.get("PATH")):
+            raise UsageError(f"shell.powershell names {program}, which is not installed.")
+        system = await self.backend.open()
+        self.system = f"PowerShell 7, started from {system}" if program else system
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -137,7 +142,7 @@ class RunShell(Tool):
         return {"type": "object", "properties": properties, "required": ["command"]}
 
     def normalize(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        return spellings.translate(name, super().normalize(name, arguments))
+        return spellings.translate(name, super().normalize(name, arguments), posix=not self._shell.settings.powershell)
 
     def parse(self, arguments: dict[str, Any]) -> Arguments:
         try:
@@ -178,6 +183,7 @@ class RunShell(Tool):
             directory=working_directory(call.run),
             sandboxed=place.sandboxed,
             variables=runner.variables.described(call.run, place.name),
+            language=powershell.LANGUAGE if self._shell.settings.powershell else "",
         )
 
     async def execute(self, call: Call) -> ToolResult:
@@ -218,7 +224,8 @@ class Probe(ContextProvider):
     async def instructions(self, run: Run) -> str:
         # A small model that is shown the workspace's path makes up others like it, instead of using relative ones.
         place = "" if await run.has_small_window() else f"Workspace: {run.workspace}\n"
-        return f"{place}Shell: {self._shell.system}\nFor temporary files: ${VARIABLE}"
+        variable = f"$env:{VARIABLE}" if self._shell.settings.powershell else f"${VARIABLE}"
+        return f"{place}Shell: {self._shell.system}\nFor temporary files: {variable}"
 
     async def notices(self, run: Run) -> dict[str, str]:
         notices = self._shell.runner.ended_jobs(run)

@@ -127,7 +127,8 @@ class Runner:
     async def _start(self, call: Call, backend: Backend, *, background: bool) -> Command:
         run, harness, terminal = call.run, call.run.harness, bool(call.parsed.tty)
         capture = Capture(harness.config.core.max_result_chars, run.mask, backend.encoding, terminal=terminal)
-        command = Command(call.action, capture, self.variables.of(run, backend.name), background=background)
+        lasting = self.variables.of(run, backend.name)
+        command = Command(call.action, capture, lasting, background=background, pwsh=self._settings.powershell)
         scratch = {VARIABLE: str(await asyncio.to_thread(make_scratch_folder, run))}
         launch = Launch(
             run,

@@ -11,6 +11,7 @@ class Settings(PluginSettings):
     """The table `shell` of the settings."""
 
     backend: str | None = Field(None, description="Where commands run: host, bubblewrap, srt or docker.")
+    powershell: str | None = Field(None, description="The PowerShell program, such as pwsh, if it is to be the shell.")
     timeout: float = Field(120, gt=0, description="Seconds for a command whose call names no limit.")
     max_timeout: float = Field(3600, gt=0, description="The longest limit that a call may name.")
     max_jobs: int = Field(16, gt=0, description="Background jobs that a session may have running.")

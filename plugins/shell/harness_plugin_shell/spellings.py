@@ -19,7 +19,7 @@ ARGUMENTS: dict[str, str | None] = {
 }
 
 
-def translate(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+def translate(name: str, arguments: dict[str, Any], *, posix: bool = True) -> dict[str, Any]:
     """Convert what differs by more than its name: milliseconds, a list of words, and a folder to run in."""
     arguments = dict(arguments)
     timeout, command = arguments.get("timeout"), arguments.get("command")
@@ -27,6 +27,8 @@ def translate(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         arguments["timeout"] = arguments.pop("timeout_ms") / 1000
     elif name.lower() in ("bash", "shell") and isinstance(timeout, int | float) and timeout >= 1000:
         arguments["timeout"] = timeout / 1000  # Tools of these names mostly count in milliseconds.
+    if not posix:  # The rest is written in that language.
+        return arguments
     if isinstance(command, list) and all(isinstance(word, str) for word in command):
         is_script = len(command) == 3 and command[0] in ("bash", "sh") and command[1] in ("-c", "-lc")
         command = arguments["command"] = command[2] if is_script else shlex.join(command)
