@@ -19,11 +19,21 @@ class Catalogue:
     prompts: list[dict[str, Any]] = field(default_factory=list)
     has_resources: bool = False
     instructions: str = ""
+    skills: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod
-    def of(cls, tools: list[dict[str, Any]], prompts: list[dict[str, Any]], resources: bool, instructions: str) -> Self:
+    def of(
+        cls,
+        tools: list[dict[str, Any]],
+        prompts: list[dict[str, Any]],
+        resources: bool,
+        instructions: str,
+        skills: list[dict[str, Any]],
+    ) -> Self:
         """In an order of our own, because a server's may change, and with it the prompt."""
-        return cls(_by_name(tools), _by_name(prompts), resources, instructions.strip()[:MAX_INSTRUCTIONS])
+        return cls(
+            _by_name(tools), _by_name(prompts), resources, instructions.strip()[:MAX_INSTRUCTIONS], _by_name(skills)
+        )
 
     @classmethod
     def read(cls, path: Path) -> Self | None:

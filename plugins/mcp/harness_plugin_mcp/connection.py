@@ -17,6 +17,7 @@ from mcp import Client, MCPError, StdioServerParameters, stdio_client
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.extensions.skills.client import SkillsClientExtension
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from harness_core import Redactor, explain, in_thread
@@ -28,6 +29,7 @@ from harness_plugin_mcp.oauth import auth_for
 from harness_plugin_mcp.python_servers import preferring_installed
 from harness_plugin_mcp.questions import Questions
 from harness_plugin_mcp.settings import ServerConfig
+from harness_plugin_mcp.skills import list_skills, read_skill
 from harness_plugin_mcp.watchdog import MAX_MESSAGE_BYTES, TOO_LARGE
 
 MAX_PAGES = 1000
@@ -151,6 +153,7 @@ class Connection:
             list_roots_callback=self._on_roots if offers_roots(self._config) else None,
             validate_tool_results=False,  # The call has run by then, and its result is better than none.
             cache=None,
+            extensions=[SkillsClientExtension()],
         )
 
     @asynccontextmanager
@@ -250,11 +253,17 @@ class Connection:
         return items
 
     async def catalogue(self) -> Catalogue:
-        able, prompts = self.client.server_capabilities, []
+        able, prompts, skills = self.client.server_capabilities, [], []
         tools = await self.pages("tools")  # Some servers have tools and forget to say so.
         with suppress(MCPError, ValueError, Failed):  # Broken prompts need not cost the tools.
             prompts = await self.pages("prompts") if able.prompts else []
-        return Catalogue.of(tools, prompts, able.resources is not None, self.client.instructions or "")
+        with suppress(MCPError, ValueError, Failed):
+            skills = await list_skills(self.client)
+        return Catalogue.of(tools, prompts, able.resources is not None, self.client.instructions or "", skills)
+
+    async def skill(self, uri: str, file: str) -> list[str]:
+        """The text of a skill, or of one of its files."""
+        return await read_skill(self.client, uri, file)
 
     async def request(self, send: Callable[[Self], Awaitable[Any]]) -> Any:
         """The answer as plain data, or a `Failed` that says what became of the request."""

@@ -5,7 +5,7 @@ import math
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
-from harness_core import Action, Call, Tool, ToolError, ToolResult
+from harness_core import Action, Call, Tool, ToolError, ToolResult, suggest
 from harness_plugin_mcp.content import resource_line, resource_part, result_parts
 from harness_plugin_mcp.failures import Failed, OutcomeUnknown
 from harness_plugin_mcp.server import Server
@@ -113,14 +113,48 @@ class ReadResource(ServerTool):
         return ToolResult([resource_part(each) for each in answer["contents"]] or "It is empty.")
 
 
+class LoadSkill(ServerTool):
+    """Reads the skills that a server offers. Their text is the server's, so it comes as a result like any other."""
+
+    effect = "read"
+
+    def __init__(self, server: Server, own_name: str, skills: list[dict[str, Any]]) -> None:
+        self._uris = {skill["name"]: skill["uri"] for skill in skills}
+        heading = "Load one of this server's skills when it fits the task, or with `file`, read one of its files."
+        room = max(0, (MAX_DESCRIPTION - len(heading) - sum(len(name) + 5 for name in self._uris)) // len(skills))
+        lines = [f"- {skill['name']}: {' '.join(skill['description'].split())[:room]}" for skill in skills]
+        properties = {"name": {"type": "string"}, "file": {"type": "string"}}
+        schema = {"type": "object", "properties": properties, "required": ["name"]}
+        super().__init__(server, own_name, "\n".join([heading, *lines]), schema)
+
+    def parse(self, arguments: dict[str, Any]) -> tuple[str, str]:
+        name, file = arguments.get("name"), arguments.get("file") or ""
+        if not isinstance(name, str) or not isinstance(file, str):
+            raise ToolError("Invalid arguments. name and file must be strings.")
+        if name not in self._uris:
+            raise ToolError(f"This server has no skill {name!r}.{suggest(name, self._uris)}")
+        return self._uris[name], file
+
+    async def send(self, connection: "Connection", call: Call) -> Any:
+        return await connection.skill(*call.parsed)
+
+    def result(self, answer: Any) -> ToolResult:
+        return ToolResult("\n\n".join(answer))
+
+
+def _free_name(name: str, tools: list[ServerTool]) -> str:
+    while any(tool.own_name == name for tool in tools):
+        name += "_"
+    return name
+
+
 def tools_of(server: Server) -> list[ServerTool]:
     """The tools of a server that its settings let through."""
     if not (catalogue := server.catalogue):
         return []
     tools: list[ServerTool] = [RemoteTool(server, listed) for listed in catalogue.tools]
     if catalogue.has_resources:
-        name = "read_resource"
-        while any(tool.own_name == name for tool in tools):
-            name += "_"
-        tools.append(ReadResource(server, name))
+        tools.append(ReadResource(server, _free_name("read_resource", tools)))
+    if catalogue.skills:
+        tools.append(LoadSkill(server, _free_name("load_skill", tools), catalogue.skills))
     return [tool for tool in tools if server.config.offers(tool.own_name)]
