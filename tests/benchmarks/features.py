@@ -151,6 +151,37 @@ async def agents(workspace, count):
     return Task(lambda: replies, answer, {"agents.roster": [{"name": "worker"}]})
 
 
+async def many_calls(workspace, count):
+    """Reads in one reply (calls)"""
+    write_modules(workspace, 100)
+    replies = [[call("read_file", path=f"package1/module{50 + n % 50}.py", limit=1 + n % 3) for n in range(count)]]
+    return Task(lambda: replies, settings={"compaction.strategies": ["clear", "drop"]})
+
+
+async def patching(workspace, count):
+    """`apply_patch` (files in the patch)"""
+    numbers = itertools.count()
+
+    def replies():
+        added = "".join(f"*** Add File: new/{next(numbers)}.py\n+value = 1\n" for _ in range(count))
+        return [call("apply_patch", input=f"*** Begin Patch\n{added}*** End Patch")]
+
+    return Task(replies, settings={"files.patch_models": ["*"]})
+
+
+async def hooks(workspace, count):
+    """Reads with a hook after each (steps)"""
+    write_modules(workspace, count)
+    return Task(lambda: reads(count), settings={"hooks": {"PostToolUse": [{"command": "cat > /dev/null"}]}})
+
+
+async def script(workspace, count):
+    """A script in code mode (calls)"""
+    write_modules(workspace, count)
+    code = f"for n in range({count}):\n    await read_file(path=f'package{{n // 50}}/module{{n}}.py')"
+    return Task(lambda: [call("run_code", code=code)], settings={"code.enabled": True})
+
+
 FEATURES = {
     nothing: 0,
     prose: 3000,
@@ -167,4 +198,8 @@ FEATURES = {
     web: 90,
     memory: 500,
     agents: 10,
+    many_calls: 100,
+    patching: 20,
+    hooks: 10,
+    script: 40,
 }

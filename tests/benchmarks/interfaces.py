@@ -7,6 +7,7 @@ model answers at once, and the first row shows what starting alone takes.
 import asyncio
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from pathlib import Path
 
 sys.path += map(str, Path(__file__).parents[2].glob("*/*/tests/support"))
 
+import httpx2
 from acp_editor import editor
 from features import ANSWER, FEATURES
 from terminal import HARNESS, in_terminal
@@ -25,6 +27,7 @@ from harness_core import CallFinished, Harness
 from harness_core.testing import ScriptedServer
 
 ROUNDS = 3
+HERE = str(Path(__file__).resolve().parent)
 PROGRAM = """import sys
 from harness_core import Harness
 Harness(workspace=".", approver=lambda request: True).run_sync("Go", session=sys.argv[1] or None)"""
@@ -71,6 +74,21 @@ async def acp(server, session):
         return time.perf_counter()
 
 
+async def chat(server, session):
+    """`harness serve`, and the AI SDK's request. Its threads are its own, so it cannot continue a given session."""
+    serve, env = [*HARNESS, "serve", "--port", "0", "--app", "served:make"], os.environ | {"PYTHONPATH": HERE}
+    with subprocess.Popen(serve, env=env, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            url = re.search(r"http://[\d.]+:\d+", process.stderr.readline())[0]
+            headers = {"Authorization": process.stderr.readline().split(": ")[-1].strip()}
+            message = {"id": "1", "role": "user", "parts": [{"type": "text", "text": "Go"}]}
+            body = {"id": f"thread-{process.pid}", "messages": [message]}
+            httpx2.post(f"{url}/chat", json=body, headers=headers, trust_env=False, timeout=600).raise_for_status()
+            return time.perf_counter()
+        finally:
+            process.terminate()
+
+
 async def check(session):
     """A run that failed would be quick."""
     async with Harness(only=[], lazy=True) as harness:
@@ -101,7 +119,7 @@ async def measure(feature, size):
         task = await feature(workspace, size)
         for name, value in task.settings.items():
             os.environ[f"HARNESS_{name.replace('.', '__').upper()}"] = json.dumps(value)
-        times = {interface: [] for interface in (api, command, terminal, acp)}
+        times = {interface: [] for interface in (api, command, terminal, acp, *([] if task.session else [chat]))}
         with task.beside or nullcontext():
             for number, interface in enumerate([*times] * ROUNDS):
                 server.replies += task.replies()
@@ -113,7 +131,7 @@ async def measure(feature, size):
 
 
 async def main(chosen):
-    print("| Task | Size | API | `harness run` | Terminal | ACP |\n|---|---|---|---|---|---|")
+    print("| Task | Size | API | `harness run` | Terminal | ACP | Server |\n|---|---|---|---|---|---|---|")
     for feature, usual in FEATURES.items():
         if feature.__name__ in chosen or not chosen:
             for size in dict.fromkeys([usual, 10 * usual]):
