@@ -24,6 +24,7 @@ def harness_home(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.M
 
 @pytest.fixture
 def workspace(tmp_path: Path) -> Path:
+    """An empty folder for the agent to work in."""
     (tmp_path / "workspace").mkdir()
     return tmp_path.resolve() / "workspace"
 

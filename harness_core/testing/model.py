@@ -20,6 +20,7 @@ def call(tool: str, /, **arguments: Any) -> ToolCall:
 
 
 def as_completion(reply: Any) -> Completion:
+    """The completion that a scripted reply stands for."""
     if isinstance(reply, Completion):
         return replace(reply)
     items = reply if isinstance(reply, list | tuple) else [reply]

@@ -10,6 +10,8 @@ from harness_core.frontend import SlashCommands
 
 
 class Commands(SlashCommands):
+    """The slash commands of one session in an editor."""
+
     def __init__(self, harness: Harness, session: str, own: Sequence[SlashCommand]) -> None:
         super().__init__(harness, own)
         self._session = session

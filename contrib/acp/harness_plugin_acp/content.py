@@ -16,6 +16,7 @@ NO_NEWLINE = "\\ No newline at end of file"
 
 
 def fenced(text: str) -> str:
+    """The text as a Markdown code block that it cannot close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
     return f"{fence}\n{text.removesuffix(chr(10))}\n{fence}"
 
@@ -27,10 +28,12 @@ def literal(text: str) -> str:
 
 
 def text_block(text: str) -> schema.TextContentBlock:
+    """The text as ACP content."""
     return schema.TextContentBlock(type="text", text=text)
 
 
 def shown(text: str) -> list[CallContent]:
+    """A call's output as the editor should show it."""
     return [schema.ContentToolCallContent(type="content", content=text_block(fenced(printable(text))))] if text else []
 
 

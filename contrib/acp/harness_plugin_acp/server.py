@@ -59,6 +59,8 @@ async def _in_words(session: Session | None = None) -> AsyncIterator[None]:
 
 
 class Server:
+    """The agent's side of ACP."""
+
     def __init__(self, args: Namespace) -> None:
         self._args = args
         self._sessions: dict[str, Session] = {}

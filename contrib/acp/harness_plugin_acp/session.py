@@ -44,6 +44,8 @@ LISTING_SECONDS = 1
 
 
 class Session:
+    """One conversation in an editor."""
+
     def __init__(self, harness: Harness, session: str, client: Client, refusals: Refusals) -> None:
         self.harness, self.id, self._client = harness, session, client
         self._updates = Updates(session)

@@ -39,6 +39,7 @@ async def _private_streams() -> tuple[asyncio.StreamReader, asyncio.StreamWriter
 
 
 async def serve(args: Namespace) -> int:
+    """`harness acp`: speak to an editor over standard input and output."""
     if args.workspace:
         raise UsageError("The editor names each session's folder, so `harness acp` takes no --workspace.")
     if not (_is_a_pipe(0) and _is_a_pipe(1)):

@@ -49,6 +49,8 @@ LIVE_CHARACTERS = 8000
 
 @dataclass
 class OpenCall:
+    """A call that the editor is showing, and that has not finished."""
+
     arguments: dict[str, Any]
     output: str = ""
 

@@ -103,6 +103,8 @@ class Ledger(Middleware):
 
 
 class Clock(Middleware):
+    """Enforces the time limit."""
+
     order = Order.TIME_LIMIT  # Outside retry, so that it logs once a call.
 
     def __init__(self, limit: float) -> None:

@@ -46,12 +46,13 @@ def _require_idle(infos: list[SessionInfo]) -> None:
 
 
 async def export_sessions(store: Store, sessions: list[str], file: TextIO) -> int:
+    """Write these sessions and their children as an archive, and return how many that was."""
     infos = [info for session in sessions for info in await tree(store, session)]
     _require_idle(infos)  # The copy of a running session would run its open calls a second time.
     print(json.dumps(HEADER), file=file)
     for info in infos:
         records = [(*record[:-1], record.data.decode()) for record in await store.read(info.id)]
-        inbox = [(mail.kind, mail.version, mail.data.decode()) for mail in await store.inbox(info.id)]
+        inbox = [(item.kind, item.version, item.data.decode()) for item in await store.inbox(info.id)]
         blobs = {digest: b64encode(await store.get_blob(digest)).decode() for digest in await store.blobs_of(info.id)}
         print(json.dumps({"info": asdict(info), "records": records, "inbox": inbox, "blobs": blobs}), file=file)
     print(json.dumps({"sessions": len(infos)}), file=file)
@@ -98,8 +99,8 @@ async def _restore(store: Store, archived: Archived) -> bool:
             return False
         for digest, data in archived.blobs.items():
             await store.put_blob(session, digest, b64decode(data))
-        # The archive's inbox replaces the store's, whose mail the longer log may have taken already.
-        stale = [mail.id for mail in await store.inbox(session)]
+        # The archive's inbox replaces the store's, whose items the longer log may have taken already.
+        stale = [item.id for item in await store.inbox(session)]
         await lease.commit(records[len(present) :], sync=True, taken=stale)
         for kind, version, text in archived.inbox:
             await store.post(session, kind, version, text.encode())
@@ -110,6 +111,7 @@ async def _restore(store: Store, archived: Archived) -> bool:
 
 
 async def delete_session(store: Store, session: str) -> int:
+    """Delete a session and its children, and return how many that was."""
     infos = await tree(store, session)
     _require_idle(infos)
     for info in reversed(infos):
@@ -123,6 +125,7 @@ def _report(verb: str, count: int) -> int:
 
 
 async def export(args: Namespace) -> int:
+    """`harness export`."""
     if os.path.lexists(args.file):
         raise UsageError(f"{args.file} exists already.")
     async with store_harness(args) as harness:
@@ -138,11 +141,13 @@ async def export(args: Namespace) -> int:
 
 
 async def import_(args: Namespace) -> int:
+    """`harness import`."""
     async with store_harness(args) as harness:
         return _report("Imported", await import_sessions(harness.store, args.file))
 
 
 async def delete(args: Namespace) -> int:
+    """`harness delete`."""
     async with store_harness(args) as harness:
         store = harness.store
         sessions = list(dict.fromkeys(args.sessions))
@@ -152,6 +157,7 @@ async def delete(args: Namespace) -> int:
 
 
 async def prune(args: Namespace) -> int:
+    """`harness prune`."""
     if not args.days >= 0:
         raise UsageError("--older-than takes a number of days that is not negative.")
     async with store_harness(args) as harness:

@@ -12,6 +12,7 @@ from harness_plugin_cli.summaries import scroll_warning
 
 
 def someone_is_there() -> bool:
+    """Whether a question can be asked, and answered, in a terminal."""
     return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
 
 

@@ -85,6 +85,8 @@ def _script() -> Script:
 
 
 class Scripted(Model):
+    """The demo's model, which plays its script word by word."""
+
     name = "scripted demo"
 
     def __init__(self, pause: float) -> None:
@@ -151,6 +153,7 @@ async def _unattended(project: Path, model: Model) -> None:
 
 
 async def demo(args: Namespace) -> int:
+    """`harness demo`."""
     is_watched = has_terminal() and sys.stdin.isatty()
     model = Scripted(WORD_SECONDS if is_watched else 0)
     with _scratch_project() as project:

@@ -21,14 +21,18 @@ from harness_plugin_cli.summaries import result_text
 
 
 def note(text: str) -> None:
+    """Print a line for the user on standard error."""
     print(printable(text), file=sys.stderr, flush=True)
 
 
 def print_json(event: Event) -> None:
+    """Print an event as one line of JSON."""
     print(json.dumps(event.to_dict()), flush=not isinstance(event, TextDelta))
 
 
 class Progress:
+    """Shows a run's events as plain lines."""
+
     def __init__(self, session: str, store_flag: str = "") -> None:
         self._session = session
         self._store_flag = store_flag

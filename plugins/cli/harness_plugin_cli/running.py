@@ -42,6 +42,7 @@ STDIN_LIMIT = 10_000_000
 
 
 def piped_input(*, needed: bool) -> str:
+    """What was piped in. Unless it is needed, a silent pipe is not waited for."""
     if not sys.stdin or sys.stdin.isatty():
         return ""
     with suppress(OSError):  # Windows cannot select on a pipe, and simply reads.
@@ -58,6 +59,7 @@ def piped_input(*, needed: bool) -> str:
 
 
 def harness_arguments(args: Namespace, ask: Ask | None) -> dict[str, Any]:
+    """The arguments of `Harness` that the flags amount to."""
     approver = Asker(ask, yes=args.yes, yes_to_all=args.yes_to_all)
     return {"settings": args.settings, "approver": approver, "lazy": True, "workspace": args.workspace}
 
@@ -107,6 +109,7 @@ async def _slash_reply(harness: Harness, session: str, task: str) -> SlashReply 
 
 
 async def run(args: Namespace) -> int:
+    """`harness run`."""
     task = " ".join(word for word in args.task if word != "-")
     piped = piped_input(needed=not task or "-" in args.task)
     if not (task + piped).strip():
@@ -160,10 +163,13 @@ def _chosen(args: Namespace, pending: list[Pending], *, kinds: tuple[str, ...], 
 
 
 async def resume(args: Namespace) -> int:
+    """`harness resume`."""
     return await _carry_on(args)
 
 
 async def approve(args: Namespace) -> int:
+    """`harness approve`."""
+
     def decide(pending: list[Pending]) -> dict[str, Any]:
         calls = _chosen(args, pending, kinds=("ask", "confirm"), verb="approve")
         for request in pending:
@@ -178,6 +184,8 @@ async def approve(args: Namespace) -> int:
 
 
 async def deny(args: Namespace) -> int:
+    """`harness deny`."""
+
     def decide(pending: list[Pending]) -> dict[str, Any]:
         calls = _chosen(args, pending, kinds=("ask", "confirm", "question"), verb="deny")
         return {"deny": dict.fromkeys(calls, args.reason)}
@@ -186,6 +194,8 @@ async def deny(args: Namespace) -> int:
 
 
 async def answer(args: Namespace) -> int:
+    """`harness answer`."""
+
     def decide(pending: list[Pending]) -> dict[str, Any]:
         [call] = _chosen(args, pending, kinds=("question",), verb="answer")
         return {"answers": {call: args.text}}

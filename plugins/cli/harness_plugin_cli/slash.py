@@ -23,6 +23,7 @@ async def init(context: SlashContext) -> SlashReply:
 
 
 async def cost(context: SlashContext) -> SlashReply:
+    """`/cost`: the session's tokens, and what they cost."""
     usage = (await context.log()).usage
     if not usage.requests:
         return SlashReply("This session has made no request yet.")
@@ -36,6 +37,7 @@ async def cost(context: SlashContext) -> SlashReply:
 
 
 async def plugins(context: SlashContext) -> SlashReply:
+    """`/plugins`: which are on, and why the others are off."""
     found = context.harness.plugins
     lines = [f"On: {', '.join(plugin.name for plugin in found.active)}"]
     lines += [f"Off: {plugin.name} ({plugin.off})" for plugin in found.all.values() if plugin.off]
@@ -43,6 +45,7 @@ async def plugins(context: SlashContext) -> SlashReply:
 
 
 async def sessions(context: SlashContext) -> SlashReply:
+    """`/sessions`: the latest ones in this workspace."""
     harness = context.harness
     found = await harness.store.sessions(workspace=str(harness.config.workspace), limit=LATEST_SESSIONS)
     marks = ["*" if info.id == context.session else " " for info in found]

@@ -36,6 +36,7 @@ def store_harness(args: Namespace) -> Harness:
 
 
 async def sessions(args: Namespace) -> int:
+    """`harness sessions`."""
     async with store_harness(args) as harness:
         found = await harness.store.sessions(limit=args.limit)
     for info, row in zip(found, session_rows(found), strict=True):
@@ -73,6 +74,7 @@ def _lines(entry: Entry) -> Iterator[str]:
 
 
 async def show(args: Namespace) -> int:
+    """`harness show`."""
     async with store_harness(args) as harness:
         log, info = await harness.log(args.session), await harness.store.info(args.session)
         pending = await harness.pending(log)
@@ -87,6 +89,7 @@ async def show(args: Namespace) -> int:
 
 
 async def steer(args: Namespace) -> int:
+    """`harness steer`."""
     async with store_harness(args) as harness:
         await harness.steer(args.session, args.text)
         running = (await harness.store.info(args.session)).running
@@ -95,6 +98,7 @@ async def steer(args: Namespace) -> int:
 
 
 async def cancel(args: Namespace) -> int:
+    """`harness cancel`."""
     async with store_harness(args) as harness:
         await harness.cancel(args.session)
     return 0

@@ -37,6 +37,8 @@ def harness_openai_vendors(settings: Any) -> Iterable["Profile"]:
 
 
 class Adapter(ModelAdapter):
+    """Makes the models that speak Chat Completions or Responses."""
+
     order = 100  # It claims any model that has a URL, so other adapters come first.
 
     def __init__(self, settings: Settings, plugins: Plugins) -> None:

@@ -49,6 +49,8 @@ class Settings(PluginSettings):
 
 
 class Plugin(Middleware):
+    """Traces and measures each run, with its model calls and tool calls."""
+
     name = "otel"
     order = Order.TRACING  # Outermost, so that a span covers retries, and children resume inside their parent's.
 

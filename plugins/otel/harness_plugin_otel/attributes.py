@@ -25,17 +25,20 @@ PLUGIN_EVENTS = {
 
 
 def of_chat(model: str, vendor: str) -> Attributes:
+    """The attributes that name a model call."""
     provider = PROVIDERS.get(vendor, vendor)
     return {"gen_ai.operation.name": "chat", "gen_ai.provider.name": provider, "gen_ai.request.model": model}
 
 
 def of_model(model: Model) -> Attributes:
+    """The same, with the server's address."""
     url = urlsplit(model.base_url or "")
     server = {"server.address": url.hostname, "server.port": url.port or {"http": 80, "https": 443}.get(url.scheme)}
     return of_chat(model.name, model.vendor) | present(server)
 
 
 def of_request(request: ModelRequest) -> Attributes:
+    """The attributes for a request's options."""
     return present(
         {
             "gen_ai.request.stream": True,
@@ -50,12 +53,14 @@ def of_request(request: ModelRequest) -> Attributes:
 
 
 def finish_reason(completion: Completion) -> str:
+    """Why the reply ended, in the conventions' words."""
     if completion.finish == "stop":
         return "tool_call" if completion.calls else "stop"
     return "content_filter" if completion.finish == "refused" else completion.finish
 
 
 def of_completion(completion: Completion) -> Attributes:
+    """The attributes for a reply and its tokens."""
     usage = completion.usage or Usage()
     counts = {f"gen_ai.usage.{kind}": getattr(usage, field) or None for kind, field in TOKEN_KINDS.items()}
     response = {
@@ -67,6 +72,7 @@ def of_completion(completion: Completion) -> Attributes:
 
 
 def of_totals(usage: Usage) -> Attributes:
+    """The attributes for what a whole run has used."""
     return present(
         {
             "gen_ai.usage.input_tokens": usage.input_tokens,
@@ -78,6 +84,7 @@ def of_totals(usage: Usage) -> Attributes:
 
 
 def span_event(event: Event) -> tuple[str, Attributes] | None:
+    """The name and attributes of the span event that an event becomes, if it becomes one."""
     if isinstance(event, ApprovalAsked | ApprovalAnswered):
         request = event.request
         about = of_call(request.tool, request.id) | {"harness.approval.kind": request.kind}
@@ -94,8 +101,10 @@ def span_event(event: Event) -> tuple[str, Attributes] | None:
 
 
 def of_call(tool: str, call: str) -> Attributes:
+    """The attributes that name a tool call."""
     return {"gen_ai.tool.name": tool, "gen_ai.tool.call.id": call}
 
 
 def present(attributes: Attributes) -> Attributes:
+    """The attributes that have a value."""
     return {key: value for key, value in attributes.items() if value is not None}

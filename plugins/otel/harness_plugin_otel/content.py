@@ -12,10 +12,12 @@ SWITCH = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
 
 def is_asked_for() -> bool:
+    """Whether the environment asks for prompts and replies in spans."""
     return os.environ.get(SWITCH, "").strip().upper() in ("SPAN_ONLY", "SPAN_AND_EVENT")
 
 
 def of_request(request: ModelRequest) -> dict[str, Any]:
+    """The attributes that hold what was sent to the model."""
     tools = [
         {"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters}
         for tool in request.tools
@@ -28,6 +30,7 @@ def of_request(request: ModelRequest) -> dict[str, Any]:
 
 
 def of_completion(completion: Completion) -> dict[str, Any]:
+    """The attribute that holds the model's reply."""
     reply = {"role": "assistant", "parts": _parts(completion.parts), "finish_reason": finish_reason(completion)}
     return {"gen_ai.output.messages": [reply]}
 

@@ -21,6 +21,8 @@ TOKEN_KINDS = {
 
 
 class Instruments:
+    """The metrics that the plugin records."""
+
     def __init__(self, meter: Meter) -> None:
         def duration(name: str) -> Histogram:
             return meter.create_histogram(f"gen_ai.{name}.duration", "s", explicit_bucket_boundaries_advisory=SECONDS)

@@ -40,12 +40,16 @@ NOT_FAILURES = ("done", "needs_approval", "cancelled")
 
 @dataclass
 class Operation:
+    """A model call or a tool call that is being timed."""
+
     span: Span
     labels: Attributes
     """The attributes with few values, which its metrics have too."""
 
 
 class RunSpans:
+    """The spans and metrics of one run."""
+
     def __init__(self, run: Run, providers: Providers, with_content: bool | None) -> None:
         self._run, self._tracer, self._instruments = run, providers.tracer, providers.instruments
         self._with_content = content.is_asked_for() if with_content is None else with_content

@@ -25,6 +25,8 @@ async def _stored(plugins: Plugins, session: str) -> "Recording":
 
 
 class Adapter(ModelAdapter):
+    """Makes the models that are named `replay:FILE`."""
+
     vendors = ("replay",)
 
     def __init__(self, plugins: Plugins) -> None:

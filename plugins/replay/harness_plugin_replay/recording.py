@@ -37,6 +37,7 @@ CALL_ID = re.compile(r"\b[0-9a-f]{16}\b")
 
 
 def portable(text: str, workspace: str) -> str:
+    """The text with a placeholder for the workspace's path."""
     return text.replace(workspace, WORKSPACE) if len(workspace) > 1 else text
 
 
@@ -54,6 +55,8 @@ def _spelt(message: Message, workspace: str) -> str:
 
 
 class Step(BaseModel):
+    """One recorded model call."""
+
     after: int | None
     """The step whose reply was the last in view, if any was."""
     told: list[str]
@@ -71,16 +74,21 @@ class Said(BaseModel):
 
 
 class Answered(BaseModel):
+    """A recorded decision on a call."""
+
     tool: str
     arguments: str
     decision: Decision
 
 
 def call_text(arguments: object, workspace: str) -> str:
+    """A call's arguments in a form that can be compared across workspaces."""
     return portable(json.dumps(arguments, sort_keys=True, ensure_ascii=False), workspace)
 
 
 class Recording(BaseModel):
+    """What is needed to play a session again."""
+
     prompts: list[Said] = []
     answers: list[Answered] = []
     steps: list[Step] = []

@@ -13,6 +13,7 @@ from harness_plugin_cli.progress import note
 
 
 def has_terminal() -> bool:
+    """Whether standard output is a terminal that can be drawn on."""
     return sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
 
 
@@ -24,6 +25,7 @@ async def _latest_session(args: Namespace) -> str:
 
 
 async def main(args: Namespace) -> int:
+    """`harness` with no command: the terminal interface, or a plain run where there is no terminal."""
     if args.latest:
         args.session = await _latest_session(args)
     if not has_terminal():

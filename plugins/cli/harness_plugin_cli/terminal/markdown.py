@@ -99,6 +99,8 @@ class _Table(markdown.TableElement):
 
 
 class Markdown(markdown.Markdown):
+    """Rich's Markdown, with our own look for some of its elements."""
+
     elements = markdown.Markdown.elements | {
         "fence": _Code,
         "code_block": _Code,

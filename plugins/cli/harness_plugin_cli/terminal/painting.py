@@ -31,6 +31,7 @@ DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def plain(text: str, style: str = "") -> Text:
+    """Text that is shown as it is, with no markup or control characters."""
     return Text(printable(text).expandtabs(4), style)
 
 
@@ -41,6 +42,7 @@ def output_lines(text: str) -> list[str]:
 
 
 def numbered_diff(diff: str) -> Iterator[Text]:
+    """A unified diff's lines, coloured and numbered."""
     old = new = hunks = 0
     for line in diff.rstrip("\n").split("\n"):
         if hunk := HUNK.match(line):
@@ -57,6 +59,8 @@ def numbered_diff(diff: str) -> Iterator[Text]:
 
 
 class Painter:
+    """Turns what is to be shown into lines for the terminal's width."""
+
     def __init__(self, columns: Callable[[], int], *, styled: bool = True) -> None:
         self._columns = columns
         self._styled, self._coloured = styled, not os.environ.get("NO_COLOR")

@@ -11,6 +11,8 @@ def _count(tokens: int) -> str:
 
 @dataclass
 class Status:
+    """What the status line shows."""
+
     model: str
     mode: str = ""
     context: int = 0
