@@ -52,9 +52,9 @@ class Terminal:
         return self.screen("-S", "-", *flags)
 
     def wait(self, text, seconds=30):
-        """The screen, once `text` is on it."""
+        """The screen, once `text` is on it, wherever the lines were broken."""
         deadline = time.monotonic() + seconds
-        while text not in (screen := self.screen()):
+        while text not in (screen := self.screen()) and text not in " ".join(screen.split()):
             assert time.monotonic() < deadline, f"{text!r} did not appear in:\n{self.everything()}"
             time.sleep(0.03)
         return screen
