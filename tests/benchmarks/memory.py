@@ -1,10 +1,13 @@
 """How well and how fast the memory searches: `python tests/benchmarks/memory.py [development] [test] [speed] [empty]`.
 
 It needs Debian's python3.11-doc and fastembed. Its databases are kept in ~/.cache/harness-memory/benchmark.
+The part `boolq` needs BOOLQ, the path of that set's dev.jsonl. With REWRITER, a model, rewriting is measured too.
 """
 
 import asyncio
+import json
 import os
+import random
 import re
 import statistics
 import sys
@@ -20,11 +23,13 @@ import numpy
 
 from harness_core import Harness
 from harness_core.testing import ScriptedModel
-from harness_plugin_memory import Embedder, ranking, records, vectors
+from harness_plugin_memory import Embedder, Settings, changes, ranking, rerankers, vectors
+from harness_plugin_memory.database import SQLiteDatabase
 from harness_plugin_memory.embedders import MINILM, Local
 from harness_plugin_memory.indexer import Indexer
 from harness_plugin_memory.ingest import Ingestion
-from harness_plugin_memory.memory import Memory
+from harness_plugin_memory.memory import Found, Memory
+from harness_plugin_memory.rewriting import rewrite
 from harness_plugin_memory.splitting import split
 
 DOCS = Path("/usr/share/doc/python3.11/html/_sources")
@@ -57,23 +62,72 @@ def answers(hit, sections):
     return any(hit.path == path and hit.start < lines.stop and last >= lines.start for path, lines in sections)
 
 
-async def quality(name):
-    memory = Memory(CACHE / "documentation.db", Indexer(Local(), MINILM, 600), 0.4)
-    async with Harness(store=":memory:", only=[]) as harness, harness.open("benchmark", create=True) as run:
-        await Ingestion(run, memory.database, 1 << 24).add([str(DOCS / part) for part in PARTS])
+async def compare_stages(memory, asked):
+    """`asked` has, for each question, a function that tells whether a hit answers it."""
     space, _ = await memory.indexer.embed(["size"])
     await memory.indexer.fill(memory.database, space)
-    hits, asked = dict.fromkeys(["keyword", "vector", "fused"], 0), questions(name)
-    for question, sections in asked.items():
-        found = {"fused": (await memory.search(question)).hits}
-        for way, search in {"keyword": memory.by_keyword, "vector": memory.by_vector}.items():
-            ranked = (await search(question, ["passage"], False)).values()
-            found[way] = await memory.database.read(partial(ranking.fuse, kind="passage", rankings=ranked, limit=5))
-        for way, best in found.items():
-            hits[way] += any(answers(hit, sections) for hit in best)
-    size = await memory.database.read(lambda db: db.execute("SELECT count(DISTINCT path), count(*) FROM passages").get)
-    print(f"{name}: {len(asked)} model-labelled questions, {size[0]} pages, {size[1]} passages")
-    print("  hit@5: " + ", ".join(f"{way} {count} ({count / len(asked):.0%})" for way, count in hits.items()))
+    reranking = rerankers.Reranking(rerankers.Local(rerankers.MS_MARCO), 600)
+
+    async def by_vector(question):
+        ranked = (await memory.by_vector(question, ["passage"], False)).values()
+        return Found(await memory.database.read(partial(ranking.fuse, kind="passage", rankings=ranked, limit=5)))
+
+    async def measure(stage, search):
+        places, times = [], []
+        for question, is_answer in asked.items():
+            start, found = time.perf_counter(), await search(question)
+            times.append(time.perf_counter() - start)
+            assert not found.warning, found.warning
+            places.append(next((place for place, hit in enumerate(found.hits, 1) if is_answer(hit)), 0))
+        mrr = sum(1 / place for place in places if place) / len(places)
+        scores = f"hit@1 {places.count(1)}, hit@5 {sum(map(bool, places))}, MRR@5 {mrr:.2f}"
+        print(f"  {stage}: {scores}, median {statistics.median(times) * 1000:.0f} ms", flush=True)
+
+    await measure("keyword", Memory(memory.database, None, 0.4).search)
+    await measure("vector", by_vector)
+    await measure("fused", memory.search)
+    await measure("fused, reranked", Memory(memory.database, memory.indexer, 0.4, reranking).search)
+    if model := os.environ.get("REWRITER"):
+        harness = Harness(model, store=":memory:")
+        async with harness, harness.open("benchmark", create=True, connect=True) as run:
+            rewrites = {}
+
+            async def rewritten(question):
+                rewrites[question] = await rewrite(run, question, Settings(rewrite_timeout=60))
+                return await memory.search(question, rewrites=rewrites[question])
+
+            await measure("fused, rewritten", rewritten)
+            print(f"  {sum(map(bool, rewrites.values()))} questions were rewritten, with {run.usage}", flush=True)
+
+
+def opened(name):
+    return Memory(SQLiteDatabase(CACHE / f"{name}.db"), Indexer(Local(), MINILM, 600), 0.4)
+
+
+async def quality(name):
+    memory, asked = opened("documentation"), questions(name)
+    async with Harness(store=":memory:", only=[]) as harness, harness.open("benchmark", create=True) as run:
+        await Ingestion(run, memory.database, 1 << 24).add([str(DOCS / part) for part in PARTS])
+    print(f"{name}: {len(asked)} model-labelled questions")
+    await compare_stages(memory, {question: partial(answers, sections=each) for question, each in asked.items()})
+
+
+async def boolq():
+    """Each question of BoolQ's development set comes with the paragraph that its annotators chose as the answer."""
+    rows = [json.loads(line) for line in Path(os.environ["BOOLQ"]).read_text().splitlines()]
+    paths = {passage: f"/{number}" for number, passage in enumerate(dict.fromkeys(row["passage"] for row in rows))}
+    memory = opened("boolq")
+
+    def build(records):
+        for passage, path in () if records.digests() else paths.items():
+            changes.put_file(records, path, "", split(path, passage))
+
+    await memory.database.write(build)
+    asked = {row["question"]: paths[row["passage"]] for row in random.Random(0).sample(rows, 100)}
+    print(f"boolq: {len(asked)} questions, {len(paths)} paragraphs")
+    await compare_stages(
+        memory, {question: lambda hit, path=path: hit.path == path for question, path in asked.items()}
+    )
 
 
 class Synthetic(Embedder):
@@ -86,13 +140,13 @@ class Synthetic(Embedder):
 
 async def speed():
     """Random vectors over real text: the whole documentation, repeated until there is enough."""
-    memory = Memory(CACHE / "large.db", Indexer(Synthetic(), "", 600), 0.4)
+    memory = Memory(SQLiteDatabase(CACHE / "large.db"), Indexer(Synthetic(), "", 600), 0.4)
 
-    def build(db):
+    def build(records):
         passages = [each for path in sorted(DOCS.rglob("*.txt")) for each in split(str(path), path.read_text())]
-        records.put_file(db, "/documentation", "", list(islice(cycle(passages), CHUNKS)))
+        changes.put_file(records, "/documentation", "", list(islice(cycle(passages), CHUNKS)))
 
-    if not await memory.database.read(records.digests):
+    if not await memory.database.read(lambda records: records.digests()):
         await memory.database.write(build)
     space, (vector,) = await memory.indexer.embed(["size"])
     await memory.indexer.fill(memory.database, space)
@@ -144,4 +198,4 @@ if __name__ == "__main__":
     parts = {name: partial(quality, name) for name in ("development", "test")} | {"speed": speed, "empty": empty}
     with tempfile.TemporaryDirectory() as os.environ["HARNESS_HOME"]:
         for name in sys.argv[1:] or parts:
-            asyncio.run(parts[name]())
+            asyncio.run((parts | {"boolq": boolq})[name]())

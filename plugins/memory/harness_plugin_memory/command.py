@@ -9,14 +9,12 @@ from collections import defaultdict
 from functools import partial
 from typing import TYPE_CHECKING
 
-import apsw
-
 from harness_core import Harness, HarnessError, Run, UsageError, printable
 from harness_plugin_files.paths import inside
-from harness_plugin_memory import records, vectors
+from harness_plugin_memory import changes
 from harness_plugin_memory.indexer import EmbedderFault
 from harness_plugin_memory.memories import Memories
-from harness_plugin_memory.records import Hit
+from harness_plugin_memory.storage import Hit, Records
 from harness_plugin_memory.tools import NOTHING, WITHHELD
 
 if TYPE_CHECKING:
@@ -26,6 +24,7 @@ NAMED_PER_REASON = 10
 
 
 async def main(args: Namespace) -> int:
+    """Returns the exit status."""
     if args.all and (args.action != "forget" or args.words):
         raise UsageError("--all goes with `forget` alone.")
     if args.words and args.action in ("list", "reindex"):
@@ -37,16 +36,17 @@ async def main(args: Namespace) -> int:
         for warning in dict.fromkeys(harness.config.warnings):
             _warn(warning)
         command = MemoryCommand(run, args)
-        if args.action != "add" and not command.database.path.exists():
+        if args.action != "add" and not await command.database.exists():
             _warn("This memory is empty.")
-            return int(args.action == "forget" and not args.all)
+            return int(args.action in ("forget", "undo") and not args.all)
         await getattr(command, args.action)()
     return 0
 
 
 def _harness(args: Namespace) -> Harness:
     """One with no model and only the plugins that memory needs, which knows the secrets that a run here would."""
-    only = ["memory", *(owned.owner for owned in args.plugins.collect("harness_embedders"))]
+    added = [*args.plugins.collect("harness_embedders"), *args.plugins.collect("harness_memory_stores")]
+    only = ["memory", *dict.fromkeys(owned.owner for owned in added)]
     only += ["approvals"] if args.plugins.get("approvals") else []  # For the user's rules on paths.
     for name in only:  # It grows as we go.
         only += [each for each in getattr(args.plugins.all[name].instance, "requires", ()) if each not in only]
@@ -59,15 +59,18 @@ def _harness(args: Namespace) -> Harness:
 
 
 class MemoryCommand:
+    """Has a method for each action."""
+
     def __init__(self, run: Run, args: Namespace) -> None:
         memories: Memories = run.harness.plugins.all["memory"].instance.memories
-        if not (path := memories.path(run)):
+        if not (name := memories.name(run)):
             raise UsageError("memory.require_owner is on, so say whose memory: --set memory.owner=NAME")
         self._run, self._args, self._settings = run, args, memories.settings
-        self._memory = memories.open(path)
+        self._memory = memories.open(name)
         self.database = self._memory.database
 
     async def add(self) -> None:
+        """Index the named paths, or refresh all."""
         from harness_plugin_memory.ingest import Ingestion
 
         with _progress() as progress:
@@ -88,6 +91,7 @@ class MemoryCommand:
         await self._embed(afresh=False)
 
     async def reindex(self) -> None:
+        """Make all vectors again."""
         if not self._memory.indexer:
             raise UsageError("There are no vectors to make: memory.embedder is not set.")
         await self._embed(afresh=True)
@@ -98,8 +102,8 @@ class MemoryCommand:
         try:
             space, _ = await indexer.embed(["size"])  # Only a vector tells how many dimensions there are.
             if afresh:
-                await self.database.write(vectors.drop_all)
-            total = await self.database.read(partial(vectors.count_missing, space=space))
+                await self.database.write(lambda records: records.drop_vectors())
+            total = await self.database.read(lambda records: records.count_unembedded(space))
             with _progress() as progress:
                 task = progress.add_task("Embedding", total=total)
                 await indexer.fill(self.database, space, partial(progress.advance, task))
@@ -109,51 +113,62 @@ class MemoryCommand:
         print(f"Embedded: {total}.")
 
     async def list(self) -> None:
+        """Show the facts and the added paths."""
         facts, sources, files = await self.database.read(
-            lambda db: (records.facts(db), records.sources(db), records.digests(db))
+            lambda records: (records.facts(), records.sources(), records.digests())
         )
         for fact in facts:
             self._show(fact)
+            for original in () if self._args.json else changes.originals(fact):
+                print(printable(f"      replaces: {' '.join(original.text.split())}"))
         for source in sources:
             count = sum(inside(path, source) for path in files)
             plain = f"{source} ({count} file{'s' * (count != 1)})"
             print(json.dumps({"source": source, "files": count}) if self._args.json else printable(plain))
 
     async def search(self) -> None:
-        found = await self._memory.search(self._run.harness.redactor.text(" ".join(self._args.words)))
+        """Show what the model's search would find, but for rewriting."""
+        found = await self._memory.search(self._run.harness.redactor.text(" ".join(self._args.words)), reader=self._run)
         if found.warning:
             _warn(self._run.harness.redactor.text(found.warning))
-        if withheld := await found.withhold_restricted(self._run):
-            _warn(WITHHELD.format(withheld))
+        if found.withheld:
+            _warn(WITHHELD.format(found.withheld))
         for hit in found.hits:
             self._show(hit)
         if not found.hits:
             _warn(NOTHING)
 
     async def forget(self) -> None:
-        def forget_one(db: apsw.Connection, word: str) -> str:
+        """Erase facts and files."""
+
+        def forget_one(records: Records, word: str) -> str:
             if word.isdecimal():
-                records.forget_fact(db, int(word))
+                changes.forget_fact(records, int(word))
                 return f"Forgot fact {word}."
-            count = records.forget_path(db, os.path.realpath(os.path.expanduser(word)))
+            count = changes.forget_path(records, os.path.realpath(os.path.expanduser(word)))
             if count is None:
                 raise UsageError(f"The memory holds nothing from {word}, so nothing was changed.")
             return f"Forgot {word} ({count} file{'s' * (count != 1)})."
 
-        def work(db: apsw.Connection) -> str:
+        def work(records: Records) -> str:
             if self._args.all:
-                records.forget_all(db)
-            said = [forget_one(db, word) for word in dict.fromkeys(self._args.words)]
-            records.purge_words(db)
+                records.forget_all()
+            said = [forget_one(records, word) for word in dict.fromkeys(self._args.words)]
+            records.purge()
             return "\n".join(said) or "Forgot everything."
 
         print(printable(await self.database.write(work)))
+
+    async def undo(self) -> None:
+        """Bring back the facts that a consolidation has replaced."""
+        print(await self.database.write(partial(changes.undo, ids=self._args.words)))
 
     def _show(self, hit: Hit) -> None:
         if self._args.json:
             print(json.dumps(hit.fields()))
         elif hit.kind == "fact":
-            print(printable(f"{hit.id:>4}  {hit.fields()['saved']}  {' '.join(hit.text.split())}"))
+            outcome = f"({hit.outcome}) " if hit.outcome else ""
+            print(printable(f"{hit.id:>4}  {hit.fields()['saved']}  {outcome}{' '.join(hit.text.split())}"))
         else:
             print(printable(f"{hit.path}:{hit.start}\n{textwrap.indent(hit.text, '    ')}\n"))
 

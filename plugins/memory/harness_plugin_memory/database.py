@@ -5,18 +5,15 @@ import tempfile
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import apsw
 
-from harness_core import HarnessError, in_thread, private_folder
+from harness_core import in_thread, private_folder
+from harness_plugin_memory.records import SQLiteRecords
+from harness_plugin_memory.storage import Database, MemoryFault, Records
 
 T = TypeVar("T")
-Kind = Literal["fact", "passage"]
-KINDS: tuple[Kind, ...] = ("fact", "passage")
-"""Each has its own tables, so that a heap of documents cannot crowd out a fact."""
-
-FORMAT = 1
 BUSY_MILLISECONDS = 60_000
 
 # Ids are never reused, and only grow. So a stale id names nothing, and one number says how far embedding has come.
@@ -37,35 +34,53 @@ INSERT INTO fact_words (fact_words, rank) VALUES ('secure-delete', 1);
 """
 
 
-class Database:
+_MIGRATIONS = [
+    _TABLES,
+    """ALTER TABLE facts ADD COLUMN outcome TEXT NOT NULL DEFAULT '';
+    ALTER TABLE facts ADD COLUMN origins TEXT NOT NULL DEFAULT '';""",
+]
+"""Only ever appended to. A file's format is the number of them that have been applied."""
+FORMAT = len(_MIGRATIONS)
+
+
+class SQLiteDatabase(Database):
     """Each piece of work has a thread, a connection and a transaction of its own, so none waits for another's."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.name = path, path.stem
 
-    async def read(self, work: Callable[[apsw.Connection], T]) -> T:
+    async def exists(self) -> bool:
+        return self.path.exists()
+
+    async def read(self, work: Callable[[Records], T]) -> T:
         result: T = await in_thread(lambda: self._transact(work, "DEFERRED"))
         return result
 
-    async def write(self, work: Callable[[apsw.Connection], T]) -> T:
+    async def write(self, work: Callable[[Records], T]) -> T:
         result: T = await in_thread(lambda: self._transact(work, "IMMEDIATE"))
         return result
 
-    def _transact(self, work: Callable[[apsw.Connection], T], mode: str) -> T:
+    def _transact(self, work: Callable[[Records], T], mode: str) -> T:
         try:
             if not self.path.exists():
                 self._create()
             with closing(apsw.Connection(str(self.path), flags=apsw.SQLITE_OPEN_READWRITE)) as db:
                 db.set_busy_timeout(BUSY_MILLISECONDS)
-                if db.pragma("user_version") > FORMAT:
-                    raise MemoryFault(f"{self.path} was written by a newer version of harness. Upgrade to use it.")
+                if db.pragma("user_version") != FORMAT:
+                    self._migrate(db)
                 db.pragma("secure_delete", 1)
                 db.execute(f"BEGIN {mode}")
-                result = work(db)
+                result = work(SQLiteRecords(db))
                 db.execute("COMMIT")
                 return result
         except apsw.Error as error:
             raise MemoryFault(f"The memory {self.path} cannot be used: {error}") from error
+
+    def _migrate(self, db: apsw.Connection) -> None:
+        db.execute("BEGIN IMMEDIATE")  # Of processes that start together, the later find the work done.
+        if (version := db.pragma("user_version")) > FORMAT:
+            raise MemoryFault(f"{self.path} was written by a newer version of harness. Upgrade to use it.")
+        db.execute(f"{''.join(_MIGRATIONS[version:])} PRAGMA user_version = {FORMAT}; COMMIT")
 
     def _create(self) -> None:
         """It is made aside and linked into place, so that no other process sees it half made."""
@@ -74,13 +89,9 @@ class Database:
         os.close(descriptor)
         try:
             with closing(apsw.Connection(draft)) as db:
-                db.execute(f"BEGIN; {_TABLES} PRAGMA user_version = {FORMAT}; COMMIT")
+                self._migrate(db)
                 db.pragma("journal_mode", "wal")
             with suppress(FileExistsError):
                 os.link(draft, self.path)
         finally:
             os.unlink(draft)
-
-
-class MemoryFault(HarnessError):
-    """Not a `StoreError`, which would end the run: an agent can work without its memory."""

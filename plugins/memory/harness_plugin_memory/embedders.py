@@ -6,16 +6,14 @@ import threading
 from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from harness_core import UsageError, in_thread, suggest
-from harness_core.wire import check_endpoint
+from harness_plugin_memory.endpoint import Endpoint
 from harness_plugin_memory.extensions import Embedder
 from harness_plugin_memory.indexer import EmbedderFault
 from harness_plugin_memory.settings import Settings
 
 if TYPE_CHECKING:
-    import httpx2
     from fastembed import TextEmbedding
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -49,6 +47,8 @@ def choose(settings: Settings, added: Sequence[Embedder]) -> tuple[Embedder, str
 
 
 class OpenAICompatible(Embedder):
+    """A server with OpenAI's form of `/embeddings`."""
+
     name = "openai"
     default_model = "text-embedding-3-small"
 
@@ -57,43 +57,23 @@ class OpenAICompatible(Embedder):
         if not url:  # OpenAI's two variables belong together, and its key goes to no other URL.
             url = os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
             key = key or os.environ.get("OPENAI_API_KEY", "")
-        try:
-            check_endpoint(url, key)
-        except UsageError as error:
-            raise UsageError(f"For the memory's embedder: {error}") from error
-        parts = urlsplit(url)
-        if "@" in parts.netloc:
-            raise UsageError("The embedder's URL holds a user or a password. Put the key in memory.api_key.")
-        self._place = parts.netloc + parts.path.rstrip("/")
-        self._url, self._key = parts._replace(path=parts.path.rstrip("/") + "/embeddings").geturl(), key
-        self._client: httpx2.AsyncClient | None = None
+        self._endpoint = Endpoint(url, "/embeddings", key, role="embedder", key_setting="memory.api_key")
 
     def identity(self, model: str) -> str:
-        return f"{model} at {self._place}"
+        return f"{model} at {self._endpoint.place}"
 
     async def embed(self, model: str, texts: Sequence[str], *, query: bool) -> Sequence[Sequence[float]]:
-        if not self._client:
-            client = await in_thread(self._connect)  # The import and the certificates take a while.
-            self._client = self._client or client
-        response = await self._client.post(self._url, json={"model": model, "input": list(texts)})
+        response = await self._endpoint.post({"model": model, "input": list(texts)})
         if response.status_code in TOO_LONG and len(texts) > 1:
             return [vector for text in texts for vector in await self.embed(model, [text], query=query)]
         if response.status_code in TOO_LONG and len(texts[0]) > SHORTEST_CUT:
             return await self.embed(model, [texts[0][: len(texts[0]) // 2]], query=query)
         if response.status_code != 200:
-            said = response.text.replace(self._key, "[secret]") if self._key else response.text
-            raise EmbedderFault(f"{self._place} answered {response.status_code}: {' '.join(said.split())[:200]}")
+            raise EmbedderFault(self._endpoint.refusal(response))
         return await in_thread(lambda: _vectors_in(response.json()))
 
-    def _connect(self) -> "httpx2.AsyncClient":
-        import httpx2
-
-        return httpx2.AsyncClient(headers={"Authorization": f"Bearer {self._key}"} if self._key else {}, timeout=120)
-
     async def aclose(self) -> None:
-        client, self._client = self._client, None
-        if client:
-            await client.aclose()
+        await self._endpoint.aclose()
 
 
 def _vectors_in(body: Any) -> list[list[float]]:
@@ -101,6 +81,8 @@ def _vectors_in(body: Any) -> list[list[float]]:
 
 
 class Local(Embedder):
+    """A model that fastembed runs on this machine's CPU."""
+
     name = "local"
     default_model = MINILM
     _loading = threading.Lock()

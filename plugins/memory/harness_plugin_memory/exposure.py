@@ -11,9 +11,11 @@ from harness_core import (
     Harness,
     Log,
     Reply,
+    Run,
     UnknownSession,
     VendorBlock,
 )
+from harness_plugin_memory.memories import Memories
 
 EXTERNAL = "external"
 """A tool sets this key in its result's `details` if the text comes from another system, as MCP's do."""
@@ -38,3 +40,13 @@ async def has_read_outside_text(harness: Harness, log: Log) -> bool:
             if await has_read_outside_text(harness, await harness.live_log(started.child)):
                 return True
     return False
+
+
+async def saving_asks(run: Run, memories: Memories) -> bool:
+    """Whether a stranger's text could have prompted a new fact, or would be carried to other projects."""
+    settings = memories.settings
+    if settings.ask != "auto":
+        return settings.ask == "always"
+    if settings.scope == "user" and not memories.owner(run):
+        return True
+    return await has_read_outside_text(run.harness, run.root.log)

@@ -1,13 +1,16 @@
-"""The hook through which other plugins add embedders."""
+"""The hooks through which other plugins add embedders and stores."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from harness_core import Config, Plugins, hookspec
+from harness_plugin_memory.storage import MemoryStore
 
 
 class Embedder(ABC):
+    """Turns texts into vectors. Return one from `harness_embedders`."""
+
     name: str
     """What `memory.embedder` has before the colon. What follows it is `model`."""
     default_model = ""
@@ -25,7 +28,14 @@ class Embedder(ABC):
 
 
 class Specs:
+    """The hooks that this plugin adds."""
+
     @hookspec
     def harness_embedders(self, settings: Any, config: Config, plugins: Plugins) -> Iterable[Embedder]:
         """Embedders, chosen by `name` in the `memory.embedder` setting."""
+        return ()
+
+    @hookspec
+    def harness_memory_stores(self, settings: Any, config: Config, plugins: Plugins) -> Iterable[MemoryStore]:
+        """Places to keep memories, chosen by the scheme of the URL in `memory.store`."""
         return ()

@@ -3,27 +3,23 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
 
 from harness_core import Run, UsageError, in_thread
 from harness_plugin_files.paths import inside
 from harness_plugin_files.rules import Rules
 from harness_plugin_files.walk import walk
-from harness_plugin_memory import records
+from harness_plugin_memory import changes
 from harness_plugin_memory.access import is_restricted
-from harness_plugin_memory.database import Database
+from harness_plugin_memory.documents import Unfit, text_of
 from harness_plugin_memory.splitting import split
-
-
-class Unfit(Exception):
-    """Why a file is left out."""
+from harness_plugin_memory.storage import Database
 
 
 @dataclass
 class Report:
+    """What an `add` has done."""
+
     indexed: int = 0
     passages: int = 0
     unchanged: int = 0
@@ -33,13 +29,16 @@ class Report:
 
 
 class Ingestion:
+    """Indexes files that the run may read."""
+
     def __init__(self, run: Run, database: Database, max_bytes: int) -> None:
         self._run, self._rules, self._redactor = run, Rules.of(run), run.harness.redactor
         self._database, self._max_bytes = database, max_bytes
 
     async def add(self, given: Sequence[str], track: Callable[[list[str]], Iterable[str]] = iter) -> Report:
         """Index the given paths, or with none, all that were ever added. `track` can show progress over the files."""
-        added = await self._database.read(records.sources) if self._database.path.exists() else []
+        exists = await self._database.exists()
+        added = await self._database.read(lambda records: records.sources()) if exists else []
         tops = [os.path.realpath(os.path.expanduser(path)) for path in given] or added
         if not tops:
             raise UsageError("Name a file or a folder to add.")
@@ -50,8 +49,8 @@ class Ingestion:
                 raise UsageError(f"The name of {top} is not UTF-8.")
         # One that was added by name stays in, even if a folder around it ignores it.
         tops = list(dict.fromkeys([*tops, *(path for path in added if any(inside(path, top) for top in tops))]))
-        await self._database.write(partial(records.add_sources, paths=tops))
-        known, report = await self._database.read(records.digests), Report()
+        await self._database.write(lambda records: records.add_sources(tops))
+        known, report = await self._database.read(lambda records: records.digests()), Report()
         paths = await in_thread(lambda: list(dict.fromkeys(path for top in tops for path in self._files(top))))
         for path in track(paths):
             try:
@@ -60,7 +59,7 @@ class Ingestion:
                 report.skipped[path] = getattr(error, "strerror", None) or str(error)
         kept = set(paths) - report.skipped.keys()
         stale = [path for path in known if path not in kept and any(inside(path, top) for top in tops)]
-        await self._database.write(partial(records.drop_files, paths=stale))
+        await self._database.write(lambda records: records.drop_files(stale))
         report.removed = len(stale)
         return report
 
@@ -80,7 +79,7 @@ class Ingestion:
             report.unchanged += 1
             return
         passages = await in_thread(lambda: split(path, text))
-        await self._database.write(lambda db: records.put_file(db, path, digest, passages))
+        await self._database.write(lambda records: changes.put_file(records, path, digest, passages))
         report.indexed += 1
         report.passages += len(passages)
 
@@ -93,10 +92,7 @@ class Ingestion:
             raise Unfit("usually holds secrets")
         if os.path.getsize(path) > self._max_bytes:
             raise Unfit(f"larger than memory.max_file_bytes ({self._max_bytes:,})")
-        with suppress(UnicodeDecodeError):
-            if "\0" not in (text := Path(path).read_text("utf-8-sig")):
-                return self._redactor.text(text)
-        raise Unfit("binary, or text that is not saved as UTF-8")
+        return self._redactor.text(text_of(path))
 
 
 def _is_text(path: str) -> bool:

@@ -8,6 +8,8 @@ from harness_plugin_memory.memories import Memories
 
 @dataclass
 class Offered(Entry):
+    """These were shown to the model unasked."""
+
     kind = "memory.offered"
     facts: list[int]
     passages: list[int]
@@ -18,6 +20,8 @@ class Offered(Entry):
 
 
 class Offers(ContextProvider):
+    """Searches the memory for each prompt."""
+
     def __init__(self, memories: Memories) -> None:
         self._memories = memories
 
@@ -29,13 +33,12 @@ class Offers(ContextProvider):
         run.state[Offers] = prompt.id
         if any(entry and entry.id > prompt.id for entry in (run.last(Reply), run.last(Offered))):
             return  # A resumed run, which has had its offer.
-        path = self._memories.path(run)
-        if not path or not path.exists() or "search_memory" not in run.tools:
+        name = self._memories.name(run)
+        if not name or "search_memory" not in run.tools or not (memory := await self._memories.existing(name)):
             return
-        found = await self._memories.open(path).search(prompt.text, facts=5, passages=2, strict=True)
+        found = await memory.search(prompt.text, facts=5, passages=2, strict=True, reader=run)
         if found.warning:
             run.emit(Alert(found.warning))
-        await found.withhold_restricted(run)
         shown = _still_in_view(run)
         found.hits = [hit for hit in found.hits if (hit.kind, hit.id) not in shown]
         if found.hits:

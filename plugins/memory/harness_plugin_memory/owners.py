@@ -3,13 +3,14 @@
 import hashlib
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
 from harness_core import Config, Entry, Harness, UsageError
 
 
 @dataclass
 class Owner(Entry):
+    """The end user whose memory the session uses."""
+
     kind = "memory.owner"
     name: str
 
@@ -26,8 +27,8 @@ async def set_owner(harness: Harness, session: str, owner: str) -> None:
         raise UsageError(f"Session {session!r} has another owner, and may hold that one's memories.")
 
 
-def database_path(config: Config, scope: str, owner: str) -> Path:
-    """Each memory is a file of its own, so that no query can reach into another."""
+def memory_name(config: Config, scope: str, owner: str) -> str:
+    """What a store calls the memory. It is fit to name a file."""
     place = os.fsencode(config.workspace) if scope == "workspace" else b""
     digest = hashlib.sha256(place + b"\0" + owner.encode(errors="surrogatepass")).hexdigest()
-    return config.home / "memory" / f"{scope}-{digest[:32]}.db"
+    return f"{scope}-{digest[:32]}"

@@ -5,11 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-import apsw
-
-from harness_plugin_memory import records
-from harness_plugin_memory.database import Kind
-from harness_plugin_memory.records import Hit
+from harness_plugin_memory.storage import Hit, Kind, Records
 
 POOL = 20
 """How many candidates each kind of search puts forward."""
@@ -20,35 +16,28 @@ RECENCY_BONUS, HALF_LIFE = 0.05, 30 * 86_400
 """A new fact gains about three places on a very old one."""
 
 
-def by_keyword(db: apsw.Connection, kind: Kind, terms: Sequence[str], *, strict: bool) -> list[int]:
+def by_keyword(records: Records, kind: Kind, terms: Sequence[str], *, strict: bool) -> list[int]:
     """Ids, best first. Any one term makes a match; with `strict`, a passage needs half of them, and at least two."""
-    table = f"{kind}_words"
-    phrases = [f'"{term}"' for term in terms]  # A term has only letters, digits and underscores.
-    counting = f"SELECT count(*) FROM (SELECT 1 FROM {table} WHERE {table} MATCH ? LIMIT {MATCH_BUDGET})"
-    counts = {phrase: count for phrase in phrases if (count := db.execute(counting, (phrase,)).get)}
-    chosen, matches = [], 0
-    for phrase in sorted(counts, key=counts.__getitem__):
-        if (matches := matches + counts[phrase]) > MATCH_BUDGET:
+    counts = {term: count for term in terms if (count := records.count_matches(kind, term, MATCH_BUDGET))}
+    chosen, matches = {}, 0
+    for term in sorted(counts, key=counts.__getitem__):
+        if (matches := matches + counts[term]) > MATCH_BUDGET:
             break
-        chosen.append(phrase)
-    if not chosen:
-        return []
-    ranking = f"SELECT rowid FROM {table} WHERE {table} MATCH ? ORDER BY bm25({table}), rowid DESC LIMIT {POOL}"
-    ids = [each for (each,) in db.execute(ranking, (" OR ".join(chosen),))]
+        chosen[term] = counts[term]
+    ids = records.best_matches(kind, chosen, POOL) if chosen else []
     if not strict or kind == "fact":
         return ids
     needed = max(2, math.ceil(len(terms) / 2))
-    holds = f"SELECT 1 FROM {table} WHERE {table} MATCH ? AND rowid = ?"
-    return [each for each in ids if sum(db.execute(holds, (phrase, each)).get or 0 for phrase in counts) >= needed]
+    return [each for each in ids if records.terms_held(kind, each, list(counts)) >= needed]
 
 
-def fuse(db: apsw.Connection, kind: Kind, rankings: Iterable[Iterable[int]], limit: int) -> list[Hit]:
+def fuse(records: Records, kind: Kind, rankings: Iterable[Iterable[int]], limit: int) -> list[Hit]:
     """Reciprocal rank fusion."""
     scores: dict[int, float] = defaultdict(float)
     for ranking in rankings:
         for place, each in enumerate(ranking, 1):
             scores[each] += 1 / (RANK_OFFSET + place)
-    hits = [hit for each in scores if (hit := records.get(db, kind, each))]
+    hits = [hit for each in scores if (hit := records.get(kind, each))]
     return sorted(hits, key=lambda hit: -scores[hit.id] * (1 + RECENCY_BONUS * _freshness(hit)))[:limit]
 
 

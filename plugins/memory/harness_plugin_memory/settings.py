@@ -30,3 +30,13 @@ class Settings(PluginSettings):
         0.4, ge=0, le=1, description="The cosine similarity at which a memory is offered. A search takes half of it."
     )
     max_file_bytes: int = Field(2_000_000, gt=0, description="`harness memory add` skips larger files.")
+    store: SecretStr | None = Field(None, description="A postgresql:// URL to keep memories at, in place of files.")
+    reranker: str = Field("", description="local, local:MODEL, or a model at `rerank_url`. Empty is no reranking.")
+    rerank_url: str | None = Field(None, description="The URL below which `/rerank` serves the reranker.")
+    rerank_api_key: SecretStr | None = Field(None, description="The key for the reranker.")
+    rerank_timeout: float = Field(20, gt=0, description="Seconds that a search waits for the reranker.")
+    rewrite: bool = Field(False, description="Whether a model puts each of the agent's searches in other words too.")
+    rewrite_timeout: float = Field(20, gt=0, description="Seconds that a search waits for those words.")
+    episodes: bool = Field(False, description="Whether the model gets `record_episode`.")
+    extract: bool = Field(False, description="Whether a model saves the lasting facts of a turn when it ends.")
+    model: str | None = Field(None, description="The model that rewrites, extracts and consolidates, if not the run's.")

@@ -9,7 +9,8 @@ from importlib import import_module
 from semantic_text_splitter import CodeSplitter, MarkdownSplitter, TextSplitter
 from tree_sitter import Language, Parser
 
-from harness_plugin_memory.records import Passage
+from harness_plugin_memory.documents import HTML
+from harness_plugin_memory.storage import Passage
 
 PASSAGE_CHARS = 1000
 LONGEST_LINE = 10_000
@@ -17,7 +18,8 @@ DEEPEST_CODE = 150
 MOST_MARKS = 2000
 """Of those that can nest, in one paragraph of Markdown."""
 _BLOCK = re.compile(rf".{{1,{LONGEST_LINE}}}(?:\s|$)|.{{1,{LONGEST_LINE}}}", re.DOTALL)
-MARKDOWN = (".md", ".markdown", ".mdx")
+MARKDOWN = (".md", ".markdown", ".mdx", *HTML)
+"""The text of HTML comes as Markdown."""
 GRAMMARS = {
     **dict.fromkeys((".py", ".pyi"), ("tree_sitter_python", "language")),
     **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs"), ("tree_sitter_javascript", "language")),
@@ -63,6 +65,7 @@ def _pieces(path: str, text: str) -> Iterator[tuple[int, str]]:
 
 
 def split(path: str, text: str) -> list[Passage]:
+    """The passages of a file's text. Its name tells the language."""
     passages, line, counted = [], 1, 0
     for start, passage in _pieces(path, text):
         line, counted = line + text.count("\n", counted, start), start

@@ -1,20 +1,14 @@
-"""The vectors. Each embedder has a space of its own, so a change of embedder destroys nothing."""
+"""The vectors in SQLite. Each embedder has a space of its own, so a change of embedder destroys nothing."""
 
 import os
 from array import array
 from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
-from typing import NamedTuple
 
 import apsw
 
-from harness_plugin_memory.database import KINDS, Kind
-
-
-class Space(NamedTuple):
-    embedder: str
-    dimensions: int
+from harness_plugin_memory.storage import KINDS, Kind, Space
 
 
 @cache
@@ -27,6 +21,7 @@ def _extension() -> str:
 
 
 def load(db: apsw.Connection) -> None:
+    """Give the connection sqlite-vec."""
     if not db.execute("SELECT 1 FROM pragma_module_list WHERE name = 'vec0'").get:
         db.enable_load_extension(True)
         db.load_extension(_extension())
@@ -48,6 +43,7 @@ def _last(db: apsw.Connection, space: Space, kind: Kind) -> int:
 
 
 def count_missing(db: apsw.Connection, space: Space) -> int:
+    """How many facts and passages have no vector yet."""
     return sum(db.execute(f"SELECT count(*) FROM {k}s WHERE id > ?", (_last(db, space, k),)).get for k in KINDS)
 
 
@@ -88,11 +84,13 @@ def nearest(db: apsw.Connection, space: Space, kind: Kind, vector: Sequence[floa
 
 
 def delete(db: apsw.Connection, kind: Kind, ids: Sequence[tuple[int]]) -> None:
+    """From every space."""
     for number in _numbers(db):
         db.executemany(f"DELETE FROM {kind}_vectors_{number} WHERE rowid = ?", ids)
 
 
 def drop_all(db: apsw.Connection) -> None:
+    """Remove every space."""
     for number in _numbers(db):
         db.execute(f"DROP TABLE fact_vectors_{number}; DROP TABLE passage_vectors_{number}")
     db.execute("DELETE FROM spaces")

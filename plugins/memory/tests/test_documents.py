@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from documents import pdf
 from memory_helpers import offered, remember
 
 from harness_core.command import main
@@ -144,3 +145,15 @@ def test_mistakes_are_named_and_make_no_database(memory, harness_home):
     assert "memory.owner" in memory("list", "--set", "memory.require_owner=true", status=2)
     assert "empty" in memory("list")
     assert not (harness_home / "memory").exists()
+
+
+def test_pdf_and_html_are_read_as_text(memory, workspace):
+    page = (
+        '<html><meta charset="latin-1"><script>var badger</script><body><p class="x">The otter café.</p></body></html>'
+    )
+    write(
+        workspace,
+        {"a.pdf": pdf("The otter total is 42.").data, "b.html": page.encode("latin-1"), "broken.pdf": "otter"},
+    )
+    assert "The PDF cannot be read" in memory("add", ".")
+    assert found(memory, "otter") == {"a.pdf": "[Page 1]\nThe otter total is 42.", "b.html": "The otter café."}

@@ -13,8 +13,10 @@ from memory_helpers import offered, remember, search, use
 
 from harness_core import CallFinished, Notice, Run, UsageError, VendorBlock, tool
 from harness_core.testing import ScriptedModel, call
-from harness_plugin_memory import records, set_owner
+from harness_plugin_memory import set_owner
+from harness_plugin_memory.database import FORMAT, SQLiteDatabase
 from harness_plugin_memory.memory import Memory
+from harness_plugin_memory.records import SQLiteRecords
 
 STAGING, TABS = "The staging server is called atlas.", "The user prefers tabs to spaces."
 
@@ -61,7 +63,7 @@ async def test_a_fact_is_replaced_whole_or_not_at_all(make, monkeypatch):
             refused = await use(harness, "remember", text="The port is 9090.", replaces=unknown)
             assert (refused.status, f"no fact {unknown}" in refused.text) == ("error", True)
         with monkeypatch.context() as patch:
-            patch.setattr(records, "_add_fact", lambda db, text: db.execute("a fault"))
+            patch.setattr(SQLiteRecords, "add_fact", lambda records, *_: records._db.execute("a fault"))
             assert (await use(harness, "remember", text="The port is 9090.", replaces=1)).status == "error"
         assert await search(harness, "port") == ["The port is 8080."]
         await use(harness, "remember", text="The port is 9090.", replaces=1)
@@ -79,13 +81,13 @@ async def test_a_forgotten_fact_leaves_no_trace_in_the_file(make, harness_home):
 
 
 async def test_a_call_that_is_run_again_after_a_crash_changes_nothing(tmp_path):
-    memory = Memory(tmp_path / "memory.db", None, 0.4)
+    memory = Memory(SQLiteDatabase(tmp_path / "memory.db"), None, 0.4)
     await memory.remember("old", 0, "first")
     assert {await memory.remember("new", 1, "second") for _ in range(2)} == {"Forgot fact 1. Remembered as fact 2."}
 
 
 async def test_the_newer_of_two_like_facts_comes_first(tmp_path, monkeypatch):
-    memory = Memory(tmp_path / "memory.db", None, 0.4)
+    memory = Memory(SQLiteDatabase(tmp_path / "memory.db"), None, 0.4)
     await memory.remember("These days the standup starts at ten", 0, "1")
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", lambda: 1e9)
@@ -188,7 +190,7 @@ async def test_a_newer_or_damaged_memory_is_named_and_left_alone(make, harness_h
         (file,) = (harness_home / "memory").iterdir()
         if said == "newer version":
             with closing(apsw.Connection(str(file))) as db:
-                db.pragma("user_version", 2)
+                db.pragma("user_version", FORMAT + 1)
         else:
             file.write_bytes(b"not a database" * 100)
         before = file.read_bytes()
@@ -214,8 +216,9 @@ def test_an_empty_memory_imports_no_library_and_makes_no_file(harness_home, work
 async def test_several_processes_start_and_fill_one_memory_at_once(tmp_path):
     script = """if True:
         import asyncio, pathlib, sys
+        from harness_plugin_memory.database import SQLiteDatabase
         from harness_plugin_memory.memory import Memory
-        memory = Memory(pathlib.Path(sys.argv[1]), None, 0.4)
+        memory = Memory(SQLiteDatabase(pathlib.Path(sys.argv[1])), None, 0.4)
         async def one(fact):
             await memory.remember(fact, 0, sys.argv[2] + fact)
             assert (await memory.search(fact)).hits
@@ -227,7 +230,7 @@ async def test_several_processes_start_and_fill_one_memory_at_once(tmp_path):
     path = tmp_path / "memory.db"
     writers = [await asyncio.create_subprocess_exec(sys.executable, "-c", script, path, name) for name in "xyz"]
     assert [await writer.wait() for writer in writers] == [0, 0, 0]
-    assert len(await Memory(path, None, 0.4).database.read(records.facts)) == 15 + 3 * 15
+    assert len(await SQLiteDatabase(path).read(lambda records: records.facts())) == 15 + 3 * 15
 
 
 async def test_remembering_asks_after_a_childs_use_of_the_network_or_a_vendors_search(make):

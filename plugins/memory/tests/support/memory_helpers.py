@@ -6,7 +6,7 @@ import zlib
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from harness_core import CallFinished, Notice
+from harness_core import CallFinished, Notice, SlashCommand, SlashContext
 from harness_core.testing import ScriptedModel, call
 
 SYNONYMS = {"automobile": "car", "vehicle": "car"}
@@ -25,7 +25,8 @@ def embedding_server():
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            texts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
+            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            texts = asked["documents" if self.path == "/v1/rerank" else "input"]
             server.requests.append((self.headers["Authorization"], texts))
             server.open.wait()
             data = [{"index": at, "embedding": bag_of_words(text, server.size)} for at, text in enumerate(texts)]
@@ -77,3 +78,20 @@ async def offered(harness, prompt, session=None):
     result = await harness.run(prompt, session=session, model=ScriptedModel("Done."))
     notices = (await harness.log(result.session)).entries(Notice)
     return [text for notice in notices if notice.source == "memory" for text in texts_in(notice.text)]
+
+
+def answering(*answers, steps=()):
+    """A model that gives the memory's own requests these answers, beside the steps of its script."""
+    answers, steps = list(answers), list(steps)
+
+    def reply(request):
+        if request.purpose != "memory":
+            return steps.pop(0) if steps else "Done."
+        return json.dumps(answer) if isinstance(answer := answers.pop(0), dict) else answer
+
+    return ScriptedModel(then=reply)
+
+
+async def slash(harness, argument):
+    (command,) = [item for _, item in harness.plugins.collect("harness_commands") if isinstance(item, SlashCommand)]
+    return (await command.run(SlashContext(harness, "s", "memory", argument))).text
