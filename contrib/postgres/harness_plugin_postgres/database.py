@@ -15,6 +15,8 @@ from harness_core import StoreError, UsageError
 from harness_plugin_postgres.schema import migrate
 from harness_plugin_postgres.settings import Settings
 
+__all__ = ["SESSION_SETUP", "connection_options", "reason"]
+
 Connection = psycopg.AsyncConnection[TupleRow]
 
 DEFAULTS = {
@@ -37,8 +39,8 @@ ONE_TRY_SECONDS = 2.0
 logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
 
 
-def _parse(url: str) -> dict[str, Any]:
-    """The text of libpq's own complaints is left out, because it quotes the URL."""
+def connection_options(url: str) -> dict[str, Any]:
+    """Those in a URL, over our defaults. The text of libpq's own complaints is left out, because it quotes the URL."""
     malformed = UsageError(
         "The store's PostgreSQL URL is malformed. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE,"
         " with any @, /, % or space in the password percent-encoded, and only options that libpq knows."
@@ -68,7 +70,7 @@ class Database:
 
     def __init__(self, url: str, settings: Settings) -> None:
         self.outage_seconds = settings.outage_seconds
-        self._options = _parse(url)
+        self._options = connection_options(url)
         self._pool = AsyncConnectionPool[Connection](
             kwargs=self._options,
             min_size=1,
@@ -85,7 +87,7 @@ class Database:
             async with await self.connect() as connection:
                 await migrate(connection)
         except psycopg.Error as error:
-            raise StoreError(f"Cannot open the PostgreSQL store: {_reason(error)}") from None
+            raise StoreError(f"Cannot open the PostgreSQL store: {reason(error)}") from None
         await self._pool.open()
 
     async def connect(self) -> Connection:
@@ -108,9 +110,9 @@ class Database:
                     return await self._ask_once(statement, values)
             except (psycopg.Error, TimeoutError, UnicodeError) as error:
                 if not _is_transient(error):
-                    raise StoreError(f"The PostgreSQL store failed: {_reason(error)}") from None
+                    raise StoreError(f"The PostgreSQL store failed: {reason(error)}") from None
                 if time.monotonic() >= deadline:
-                    raise StoreError(f"PostgreSQL does not answer: {_reason(error)}") from None
+                    raise StoreError(f"PostgreSQL does not answer: {reason(error)}") from None
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.25)
 
@@ -126,6 +128,6 @@ class Database:
         await self._pool.close()
 
 
-def _reason(error: Exception) -> str:
+def reason(error: Exception) -> str:
     """The first line only: the server's details may quote a row."""
     return str(error).partition("\n")[0] or "the wait timed out"

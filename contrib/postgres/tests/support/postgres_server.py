@@ -20,8 +20,8 @@ AS_USER = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.geteu
 
 
 class Cluster:
-    def __init__(self, folder):
-        self.folder, self.port, self.programs = folder, free_port(), Path(INITDB).resolve().parent
+    def __init__(self, folder, initdb=INITDB):
+        self.folder, self.port, self.programs = folder, free_port(), Path(initdb).resolve().parent
         (folder / "password").write_text(PASSWORD)
         if AS_USER:
             shutil.chown(folder, "nobody")
@@ -57,11 +57,11 @@ def sql(url, statement):
 
 
 @contextmanager
-def running_postgres():
-    if not INITDB:
+def running_postgres(initdb=INITDB):
+    if not initdb:
         pytest.skip("PostgreSQL is missing: run bash .ci/setup/postgres.sh")
     with tempfile.TemporaryDirectory(prefix="harness-postgres-") as folder:
-        cluster = Cluster(Path(folder))
+        cluster = Cluster(Path(folder), initdb)
         try:
             cluster.start()
             yield cluster
