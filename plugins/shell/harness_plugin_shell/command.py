@@ -58,7 +58,7 @@ class Command:
         self.variables = {f"__KEPT_{name}": value for name, value in lasting.items() if value is not None}
         """The lasting variables, under names that mean nothing to a sandbox's own programs, which run on the host."""
         self.arguments = (
-            powershell.arguments(pwsh, action.command, lasting, token=token, environment=environment, is_job=background)
+            powershell.arguments(pwsh, action, lasting, token=token, environment=environment, is_job=background)
             if pwsh
             else self._posix_arguments(action.command, lasting, token, environment)
         )

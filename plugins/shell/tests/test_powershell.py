@@ -1,11 +1,12 @@
 """The real PowerShell as the shell, and how its commands are approved."""
 
 import os
+import shutil
 from functools import partial
 from pathlib import Path
 
 import pytest
-from files_calls import shell, yes
+from files_calls import outcome, shell, yes
 
 from harness_core import UsageError
 
@@ -51,3 +52,17 @@ async def test_a_missing_program_is_named(make_harness):
     with pytest.raises(UsageError, match="no-such-pwsh"):
         async with make_harness(only=["shell"], settings={"shell": {"powershell": "no-such-pwsh"}}):
             pass
+
+
+@pytest.mark.skipif(not shutil.which("bwrap") or not PWSH.exists(), reason="run .ci/setup/sandbox.sh and powershell.sh")
+@pytest.mark.parametrize("denied", [[], [{"command": "git push"}]])
+async def test_in_a_sandbox_it_runs_unasked_unless_a_rule_might_be_missed(make_harness, workspace, denied):
+    settings = {
+        "shell": {"powershell": str(PWSH), "backend": "bubblewrap"},
+        "sandbox": {"auto": True, "readable": [str(PWSH.parents[1])]},
+        "approvals": {"deny": denied},
+    }
+    async with make_harness(only=["shell", "files", "approvals", "sandbox"], settings=settings) as harness:
+        result = await shell(harness, "Set-Content a.txt written")
+    assert outcome(result) == ("ask" if denied else "ok")
+    assert (workspace / "a.txt").exists() != bool(denied)
