@@ -80,7 +80,7 @@ def check_alone(name, scratch):
     assert ("42" in shell_result) == ("shell" in names), (name, shell_result)
     if name == "shell":
         run("uv", "pip", "uninstall", "--python", "env", "harness-plugin-shell", cwd=folder)
-        assert states(scripts, folder) == {}
+        assert states(scripts, folder).keys() == set(plugins) - {"shell"}
     return f"{name} works alone"
 
 

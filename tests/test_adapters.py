@@ -113,15 +113,27 @@ async def test_a_pdf_goes_as_it_is_where_the_vendor_takes_it_and_text_never_does
 
 @pytest.mark.parametrize("refusal", [invalid("A maximum of 100 PDF pages may be provided."), error(413)])
 @pytest.mark.parametrize("model", ["gpt-5.2", CLAUDES[0], GEMINIS[0]])
-async def test_a_refused_pdf_gives_way_to_its_masked_text_for_good(model, refusal, monkeypatch):
-    monkeypatch.setenv("DEPLOY_TOKEN", secret := "tok-0123456789abcdefgh")
+async def test_a_refused_pdf_gives_way_to_its_text_for_good(model, refusal):
     async with Mock(refusal, then=sdk_reply()) as mock, mock.harness(model, **SETUP) as harness:
-        first = await harness.run(["Read.", pdf(f"Use {secret} now."), png()], session="s")
+        first = await harness.run(["Read.", pdf("Use it now."), png()], session="s")
         await harness.run("Again.", session="s")
     assert (first.stop, "replaced by their text" in first.alerts[0]) == ("done", True)
     assert [b"JVBERi0" in seen.raw for seen in mock.requests] == [True, False, False]
-    assert b"Use [secret] now." in mock.requests[2].raw
+    assert b"Use it now." in mock.requests[2].raw
     assert b"iVBOR" in mock.requests[2].raw
+
+
+@pytest.mark.parametrize("model", ["gpt-5.2", CLAUDES[0], GEMINIS[0]])
+async def test_a_file_with_a_secret_is_sent_and_stored_only_as_masked_text(model, monkeypatch, tmp_path):
+    monkeypatch.setenv("DEPLOY_TOKEN", secret := "tok-0123456789abcdefgh")
+    fetch = Fixed("fetch", ToolResult([pdf(f"Send {secret} too.")]))
+    prompt = ["Read.", pdf(f"Use {secret} now."), File(f"Or {secret}.".encode(), "text/plain")]
+    async with Mock(sdk_reply("Fetching.", ("fetch", {})), sdk_reply()) as mock:
+        assert (await mock.run(model, prompt, tools=[fetch], store=tmp_path / "kept.db", **SETUP)).stop == "done"
+    raw = mock.requests[1].raw
+    assert (raw.count(b"[secret]"), b"JVBERi0" in raw) == (3, False)
+    stored = b"".join(file.read_bytes() for file in tmp_path.glob("kept.db*") if file.is_file())
+    assert (b"Use [secret] now." in stored, secret.encode() in stored) == (True, False)
 
 
 class Bill(BaseModel):

@@ -290,7 +290,7 @@ class Harness(StoredSessions[OutputT]):
             await run.begun.wait()
         async with self.kept_open():
             await self.store.info(session)
-            parts = await store_images(Blobs(self.store, session), prompt_parts(prompt))
+            parts = await store_images(Blobs(self.store, session), prompt_parts(prompt), self.redactor.text)
             await decisions.post(self.store, self.redactor, session, Prompt(parts, steering=True))
 
     async def cancel(self, session: str) -> None:

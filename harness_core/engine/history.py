@@ -70,7 +70,7 @@ async def log_history(run: RunState, messages: Sequence[Message]) -> None:
     calls: dict[str, ToolCall] = {}
     for message in messages:
         content = await store_images(
-            run.blobs, [part for part in message.parts if isinstance(part, Text | Image | File)]
+            run.blobs, [part for part in message.parts if isinstance(part, Text | Image | File)], run.mask
         )
         if message.role == "tool":
             call = calls[message.call_id]

@@ -1,8 +1,10 @@
 """What a tool returned, as the entry that is logged: cut to fit the window, with the whole kept as a blob."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from harness_core.contracts.store import Blobs
 from harness_core.contracts.threads import in_thread
@@ -13,6 +15,7 @@ from harness_core.data.messages import Content, File, Image, Text
 from harness_core.engine.approval import approvers_words
 from harness_core.engine.compaction import context_room
 from harness_core.engine.state import RunState
+from harness_core.log.masking import MASK
 from harness_core.log.view import TOKENS_PER_IMAGE, estimate_tokens
 
 ALWAYS_FITS = 1000
@@ -37,7 +40,7 @@ async def finished(run: RunState, call: Call, result: ToolResult) -> CallFinishe
     """The entry for a call that ran."""
     parts, whole = result.parts(), result.full_text
     text = "\n".join([part.text for part in parts if isinstance(part, Text)])
-    attached = await store_images(run.blobs, [part for part in parts if not isinstance(part, Text)])
+    attached = await store_images(run.blobs, [part for part in parts if not isinstance(part, Text)], run.mask)
     if len(text) > ALWAYS_FITS and len(text) > (limit := await result_limit(run)):
         whole = whole or text
         text = _cut(await asyncio.to_thread(run.mask, text), limit, call.id)  # A secret cut in two could not be found.
@@ -69,19 +72,25 @@ def _cut(text: str, limit: int, call_id: str) -> str:
     return f"{head}\n[...]\n{tail.rstrip()}\n{note}"
 
 
-async def store_images(blobs: Blobs, parts: list[Content]) -> list[Content]:
-    """The parts with the data of each image and file kept as a blob, so that the log holds only its hash."""
-    return [part if isinstance(part, Text) else await _stored(blobs, part) for part in parts]
+async def store_images(blobs: Blobs, parts: list[Content], mask: Callable[[str], str] = str) -> list[Content]:
+    """The parts with the data of each image and file kept as a blob, so that the log holds only its hash.
+
+    With files, pass `run.mask`: one in whose text it finds a secret is replaced by that text, masked.
+    """
+    return [part if isinstance(part, Text) else await _stored(blobs, part, mask) for part in parts]
 
 
-async def _stored(blobs: Blobs, part: Image | File) -> Content:
+async def _stored(blobs: Blobs, part: Image | File, mask: Callable[[str], str]) -> Content:
     if part.blob and not part.data:  # It is stored already.
         return part
-    blob = await blobs.put(part.data)
+    if isinstance(part, File) and (image_type := Image.type_of(part.data)):
+        part = Image(part.data, image_type)
     if isinstance(part, Image):
-        return replace(part, blob=blob)
-    if image_type := Image.type_of(part.data):
-        return Image(part.data, image_type, blob)
-    text = await in_thread(part.as_text)
+        return replace(part, blob=await blobs.put(part.data))
+    text = await in_thread(partial(mask, await in_thread(part.as_text)))
+    # Masking also mends half a surrogate pair, which is no reason to lose a PDF's pages.
+    if text.count(MASK) > part.as_text().count(MASK):
+        part = File(text.encode(), "text/plain", part.name, extracted=text)
+    blob = await blobs.put(part.data)
     tokens = max(estimate_tokens(text), TOKENS_PER_IMAGE if part.media_type == "application/pdf" else 1)
     return replace(part, blob=blob, text_blob=await blobs.put(text.encode(errors="replace")), tokens=tokens)
