@@ -1,11 +1,14 @@
 """Moves sessions between stores, and removes them. A session always goes with its children and its blobs."""
 
+import asyncio
 import json
 import os
+import shutil
 import time
 from argparse import Namespace
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
 from pathlib import Path
@@ -13,8 +16,19 @@ from typing import TextIO
 
 from pydantic import TypeAdapter
 
-from harness_core import Record, SessionBusy, SessionInfo, Store, StoreError, UsageError, printable
+from harness_core import (
+    Harness,
+    HarnessError,
+    Record,
+    SessionBusy,
+    SessionInfo,
+    Store,
+    StoreError,
+    UsageError,
+    printable,
+)
 from harness_plugin_cli.stored import store_harness
+from harness_plugin_files.scratch import folder_of
 
 HEADER = {"format": "harness-sessions", "version": 1}
 
@@ -110,12 +124,15 @@ async def _restore(store: Store, archived: Archived) -> bool:
         await lease.release(stop)
 
 
-async def delete_session(store: Store, session: str) -> int:
-    """Delete a session and its children, and return how many that was."""
-    infos = await tree(store, session)
+async def delete_session(harness: Harness, session: str) -> int:
+    """Delete a session with its children and its folder, and return how many sessions that was."""
+    infos = await tree(harness.store, session)
     _require_idle(infos)
+    with suppress(HarnessError):  # A log that cannot be read must still go. Its folder expires.
+        folder = folder_of(await harness.log(session), infos[0].workspace, harness.config.home)
+        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
     for info in reversed(infos):
-        await store.delete(info.id)
+        await harness.store.delete(info.id)
     return len(infos)
 
 
@@ -153,7 +170,7 @@ async def delete(args: Namespace) -> int:
         sessions = list(dict.fromkeys(args.sessions))
         for session in sessions:
             _require_idle(await tree(store, session))
-        return _report("Deleted", sum([await delete_session(store, session) for session in sessions]))
+        return _report("Deleted", sum([await delete_session(harness, session) for session in sessions]))
 
 
 async def prune(args: Namespace) -> int:
@@ -168,4 +185,4 @@ async def prune(args: Namespace) -> int:
         if args.dry_run:
             print(printable("\n".join(doomed) or "Nothing would be deleted."))
             return 0
-        return _report("Deleted", sum([await delete_session(store, session) for session in doomed]))
+        return _report("Deleted", sum([await delete_session(harness, session) for session in doomed]))

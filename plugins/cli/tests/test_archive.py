@@ -66,3 +66,12 @@ async def test_pruning_takes_old_finished_sessions_with_their_children_and_blobs
         await sessions.get_blob(digest)
     assert cli("delete", "waiting", "lost").returncode == 2
     assert cli("delete", "waiting").stdout == "Deleted 1 session.\n"
+
+
+async def test_deleting_a_session_takes_its_scratch_files_and_no_others(cli, make_harness, harness_home):
+    for session in ("one", "two"):
+        write = call("write_file", path=f"$SCRATCH/{session}.kept", content="x")
+        async with make_harness(write, "Done.", only=["files"]) as harness:
+            await harness.run("Go", session=session)
+    assert cli("delete", "one").stdout == "Deleted 1 session.\n"
+    assert [file.name for file in harness_home.rglob("*.kept")] == ["two.kept"]

@@ -8,9 +8,9 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from harness_core import Run, private_folder
+from harness_core import Log, Run, private_folder
 
-__all__ = ["VARIABLE", "make_scratch_folder", "scratch_folder", "session_folder"]
+__all__ = ["VARIABLE", "folder_of", "make_scratch_folder", "scratch_folder", "session_folder"]
 
 FOLDER = "session-files-1"
 """The number is the format's version."""
@@ -22,10 +22,14 @@ _AT_START = re.compile(rf"\$(?:{VARIABLE}|\{{{VARIABLE}\}})(?=/|$)")
 
 def session_folder(run: Run) -> Path:
     """The folder of the run's root session, which may not exist yet. Only `scratch` in it is the model's."""
-    root = run.root
-    began = root.log.all[0].time if root.log.all else 0  # Other stores may have a session with the same id.
-    name = sha256(repr((root.session, str(run.workspace), began)).encode()).hexdigest()[:16]
-    return Path(os.path.realpath(run.harness.config.home)) / FOLDER / name
+    return folder_of(run.root.log, str(run.workspace), run.harness.config.home)
+
+
+def folder_of(log: Log, workspace: str, home: Path) -> Path:
+    """The same for a stored root session."""
+    began = log.all[0].time if log.all else 0  # Other stores may have a session with the same id.
+    name = sha256(repr((log.session, workspace, began)).encode()).hexdigest()[:16]
+    return Path(os.path.realpath(home)) / FOLDER / name
 
 
 def scratch_folder(run: Run) -> Path:
