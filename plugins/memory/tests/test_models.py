@@ -75,7 +75,7 @@ async def test_nothing_calls_a_model_by_default(make):
         assert "record_episode" not in [each.name for each in harness.agent.model.requests[0].tools]
 
 
-@pytest.mark.parametrize("answer", [{"searches": ["automobile", "car colour"]}, ModelError("Down.", "invalid")])
+@pytest.mark.parametrize("answer", [{"rephrased": "automobile", "passage": "A car."}, ModelError("Down.", "invalid")])
 async def test_rewriting_finds_other_words_and_its_failure_costs_only_those(make, answer):
     async with make(answering(answer, steps=[call("search_memory", query="automobile")]), rewrite=True) as harness:
         await remember(harness, "red car", "old automobile")
