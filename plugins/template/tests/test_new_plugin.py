@@ -9,7 +9,8 @@ def test_a_new_plugin_installs_and_passes_its_tests(cli, workspace, monkeypatch)
     assert cli("new-plugin", "my-tools").returncode == 0
     folder = workspace / "harness-plugin-my-tools"
     assert "harness-core @ file://" in (folder / "pyproject.toml").read_text()
-    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+    for variable in ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"):  # Or it would be installed where the tests run.
+        monkeypatch.delenv(variable, raising=False)
     uv_run = [sys.executable, "-m", "uv", "run", "--python", sys.executable]
     tested = subprocess.run([*uv_run, "pytest"], cwd=folder, capture_output=True, text=True)
     assert "2 passed" in tested.stdout, tested.stdout + tested.stderr

@@ -31,7 +31,7 @@ PEERS = {
     "floor": ["openai[aiohttp]"],
     "aihf": ["ai-harness-framework"],
     "maf": ["agent-framework-core", "agent-framework-openai"],
-    "pydantic_harness": ["pydantic-ai-slim[openai]", "pydantic-ai-harness[coder]>=0.81"],
+    "pydantic_harness": ["pydantic-ai-slim[openai]", "pydantic-ai-harness[coder,skills]>=1.1"],
     "openai_agents": ["openai-agents"],
     "deep_agents": ["deepagents", "langchain-openai", "langgraph-checkpoint-sqlite"],
     "agno_agent": ["agno", "openai", "sqlalchemy[asyncio]"],
