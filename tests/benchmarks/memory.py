@@ -2,6 +2,7 @@
 
 It needs Debian's python3.11-doc and fastembed. Its databases are kept in ~/.cache/harness-memory/benchmark.
 The part `boolq` needs BOOLQ, the path of that set's dev.jsonl. With REWRITER, a model, rewriting is measured too.
+QUESTIONS limits a set to its first so many.
 """
 
 import asyncio
@@ -64,6 +65,7 @@ def answers(hit, sections):
 
 async def compare_stages(memory, asked):
     """`asked` has, for each question, a function that tells whether a hit answers it."""
+    asked = dict(islice(asked.items(), int(os.environ.get("QUESTIONS", len(asked)))))
     space, _ = await memory.indexer.embed(["size"])
     await memory.indexer.fill(memory.database, space)
     reranking = rerankers.Reranking(rerankers.Local(rerankers.MS_MARCO), 600)
