@@ -1,6 +1,6 @@
 """Each feature through each interface, at a usual size and at ten times that: interfaces.py [FEATURE ...]
 
-A figure is the median of three new processes, in seconds from their start to the answer. Every plugin is on, the
+A figure is the median of ROUNDS (3) new processes, in seconds from their start to the answer. Every plugin is on, the
 model answers at once, and the first row shows what starting alone takes.
 """
 
@@ -26,7 +26,7 @@ from terminal import HARNESS, in_terminal
 from harness_core import CallFinished, Harness
 from harness_core.testing import ScriptedServer
 
-ROUNDS = 3
+ROUNDS = int(os.environ.get("ROUNDS", "3"))
 HERE = str(Path(__file__).resolve().parent)
 PROGRAM = """import sys
 from harness_core import Harness

@@ -102,7 +102,8 @@ class CallHooks(ApprovalPolicy, Middleware):
             return Verdict("deny", "a hook wants other arguments.", advice=f"Make the call again, with {changes}")
         if outcome.asks:
             return Verdict("confirm", "\n".join(outcome.asks), exact=True)
-        return Verdict("allow", "A hook allows it.") if outcome.allows else None
+        # A hook takes every command for Bash, so it may have misread one in another language.
+        return Verdict("allow", "A hook allows it.") if outcome.allows and not call.action.language else None
 
     async def tool(
         self, run: Run, call: Call, call_next: Callable[[], Awaitable[ToolResult | Pause]]

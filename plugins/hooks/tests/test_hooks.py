@@ -7,7 +7,7 @@ import pytest
 from compaction_helpers import sent
 from files_calls import outcome, perform, plant, shell, use
 
-from harness_core import Decision, Run, tool
+from harness_core import Action, Decision, Run, Tool, tool
 from harness_core.frontend import SlashCommands
 from harness_core.testing import ScriptedModel, call
 
@@ -84,6 +84,25 @@ async def test_what_a_guard_can_say(make, hook, command, expected, words):
     async with make(PreToolUse=hook, settings={"approvals": {"deny": ["command:git push"]}}) as harness:
         result = await shell(harness, command)
     assert outcome(result) == expected and words in getattr(result, "text", getattr(result, "reason", ""))
+
+
+@pytest.mark.parametrize(("language", "stop"), [("", "done"), ("powershell", "waiting")])
+async def test_a_hook_can_allow_only_a_command_that_it_could_read(make, language, stop):
+    class Execute(Tool):
+        name, description = "execute", "Runs a command."
+
+        @property
+        def parameters(self):
+            return {"type": "object"}
+
+        async def describe(self, call):
+            return Action("execute", command="make", language=language)
+
+        async def execute(self, call):
+            return "Ran."
+
+    async with make(call("execute"), "Done.", tools=[Execute()], PreToolUse=deciding("allow")) as harness:
+        assert (await harness.run("Go.")).stop == stop
 
 
 async def test_a_failure_can_be_let_pass(make):
