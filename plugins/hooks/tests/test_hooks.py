@@ -86,7 +86,7 @@ async def test_what_a_guard_can_say(make, hook, command, expected, words):
     assert outcome(result) == expected and words in getattr(result, "text", getattr(result, "reason", ""))
 
 
-@pytest.mark.parametrize(("language", "stop"), [("", "done"), ("powershell", "waiting")])
+@pytest.mark.parametrize(("language", "stop"), [("", "done"), ("powershell", "needs_approval")])
 async def test_a_hook_can_allow_only_a_command_that_it_could_read(make, language, stop):
     class Execute(Tool):
         name, description = "execute", "Runs a command."
