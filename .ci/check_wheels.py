@@ -28,7 +28,8 @@ from harness_core.testing import ScriptedModel, call
 name = sys.argv[1]
 package = importlib.import_module(f"harness_plugin_{name}")
 for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-    if module.name != "harness_plugin_harbor.agent":  # Which only Harbor imports.
+    # Only Harbor imports the first, and the second belongs to the extra `local`.
+    if module.name not in ("harness_plugin_harbor.agent", "harness_plugin_memory.cross_encoder"):
         importlib.import_module(module.name)
 model = ScriptedModel(call("run_shell", command="echo $((6 * 7))"), "Done.")
 result = Harness(model, workspace=".", require=sys.argv[2:], approver=lambda request: True).run_sync("Work it out.")
