@@ -38,7 +38,7 @@ async def test_a_file_is_stored_once_and_each_model_gets_what_it_takes(make_harn
 
     async with make_harness(model=plain) as harness:
         await harness.run("Again.", session="s")
-        assert len(await harness.store.blobs_of("s")) == 4  # Each file, and its text.
+        assert len(await harness.store.blobs_of("s")) == 3  # The PDF, its text, and the other file masked.
         assert b"PDF" not in b"".join(record.data for record in await harness.store.read("s"))
     assert ["may be a scan" in message.text for message in plain.requests[0].messages[:3]] == [True, False, True]
 
