@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, cast
@@ -113,9 +113,9 @@ class Run(Injected, Generic[DepsT]):
         return self.log.branch.view
 
     @property
-    def tools(self) -> dict[str, Tool]:
+    def tools(self) -> Mapping[str, Tool]:
         """The tools that the model is offered now, by name."""
-        return {name: each.item for name, each in self._state.tools.items()}
+        return self._state.public_tools
 
     @property
     def answer(self) -> str:

@@ -62,10 +62,12 @@ async def check_call(run: RunState, state: CallState) -> Call | Pending | Refusa
         tool = call.tool.name
         request = Pending(call.id, verdict.kind, run.session, tool, call.arguments, call.action, verdict.reason)
         for owner, policy in () if verdict.exact else run.extensions.policies:
-            with run.isolating(owner):
+            try:
                 request.offer = request.offer or policy.offer(run.public, call) or ""
                 if verdict.kind == "ask":  # A grant for similar calls lifts no confirmation.
                     request.similar_offer = request.similar_offer or policy.offer_similar(run.public, call) or ""
+            except Exception as error:
+                run.plugin_failed(owner, error)
         return _ask_or_refuse(run, run.redactor.value(request))
     return call
 

@@ -80,12 +80,14 @@ async def _shrink(run: RunState, target: int) -> bool:
         for owner, strategy in run.extensions.strategies:
             if run.tokens(messages) <= target:
                 break
-            with run.isolating(owner):
+            try:
                 smaller = await strategy.compact(run.public, messages[:], target)
                 if smaller and run.tokens(smaller) < run.tokens(messages):
                     check_pairing(smaller)
                     messages = list(smaller)
                     owners.append(owner)
+            except Exception as error:
+                run.plugin_failed(owner, error)
         if owners:
             replace_view(run, messages, ", ".join(dict.fromkeys(owners)))
     await update_notices(run)

@@ -1,5 +1,7 @@
 """What the model is told beside the conversation: the system text, the tools, and notices of state."""
 
+from types import MappingProxyType
+
 from pydantic_core import to_json
 
 from harness_core.contracts.output import output_schema
@@ -41,12 +43,14 @@ async def update_tools(run: RunState) -> None:
         if isinstance(source.item, Tool):
             offered.append(source)
             continue
-        with run.isolating(source.owner):
+        try:
             hidden.update(await source.item.hides(run.public))
             tools = await source.item.tools(run.public)
             offered += [Contribution(source.owner, tool) for tool in tools]
             if only is not None and source.item in run.agent.only_toolsets:
                 only |= {tool.name for tool in tools}
+        except Exception as error:
+            run.plugin_failed(source.owner, error)
     if (offered, hidden, only) != run.tools_made_from:
         names = {each.item.name for each in offered}
         for unknown in sorted(set(run.core.hide_tools) - names):
@@ -55,6 +59,7 @@ async def update_tools(run: RunState) -> None:
         wanted = (names if only is None else only) - hidden
         kept = [each for each in without(run.core.hide_tools, offered) if each.item.name in wanted]
         run.tools, run.tools_made_from = by_name(kept), (offered, hidden, only)
+        run.public_tools = MappingProxyType({name: each.item for name, each in run.tools.items()})
 
 
 async def load_instructions(run: RunState) -> dict[str, str]:
@@ -123,13 +128,16 @@ def log_prefix(run: RunState) -> None:
 async def update_notices(run: RunState) -> None:
     """Append a notice for each topic that has changed, or that compaction took out of view."""
     for owner, provide in run.extensions.notices:
-        with run.isolating(owner):
-            state = await provide(run.public) or {}
+        try:
+            if not (state := await provide(run.public)):
+                continue
             for key, text in [("", state)] if isinstance(state, str) else state.items():
                 topic = f"{owner}:{key}"
                 in_view = run.log.branch.topics.get(topic)
                 if text and text != in_view and escape_notice(run.redactor.text(text)) != in_view:
                     run.append(Notice(text, owner, topic))
+        except Exception as error:
+            run.plugin_failed(owner, error)
 
 
 async def load_attachments(run: RunState) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import traceback
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
@@ -13,7 +13,7 @@ from harness_core.contracts.extensions import InstructionsFunction, Role
 from harness_core.contracts.functions import ToolLike
 from harness_core.contracts.models import Model
 from harness_core.contracts.store import Blobs
-from harness_core.contracts.tools import Toolset
+from harness_core.contracts.tools import Tool, Toolset
 from harness_core.data.entries import Entry, Notice, SecretMasked, Stopped
 from harness_core.data.errors import Stop, StoreError, explain
 from harness_core.data.events import Alert, Event, Result
@@ -105,6 +105,8 @@ class RunState:
         """Whether the task may be cancelled: not while it puts its log in order."""
 
         self.tools: dict[str, Contribution] = {}
+        self.public_tools: Mapping[str, Tool] = {}
+        """The same without their owners. Plugins look at it in every step."""
         self.tools_made_from: object = None
         """What the toolsets offered when `tools` was worked out."""
         self.instructions: dict[str, str] | None = None
@@ -182,15 +184,11 @@ class RunState:
             record.exc_text = self.redactor.text("".join(traceback.format_exception(error)).rstrip()) if error else None
             to.handle(record)
 
-    @contextmanager
-    def isolating(self, owner: str) -> Iterator[None]:
-        """A plugin's failure in this block alerts the user, and the run goes on."""
-        try:
-            yield
-        except StoreError:
-            raise
-        except Exception as error:
-            self.alert(_failure(owner, error), error)
+    def plugin_failed(self, owner: str, error: Exception) -> None:
+        """Alert the user, and let the run go on. A `StoreError` is not the plugin's fault, and is raised again."""
+        if isinstance(error, StoreError):
+            raise error
+        self.alert(_failure(owner, error), error)
 
     def stop(self, reason: str, detail: str = "", *, now: bool = False) -> None:
         """End the run and its children before the next call; with `now`, at once. Safe in a thread."""

@@ -13,9 +13,22 @@ from harness_core import in_thread
 from harness_core.wire import Endpoint, http_client, signed_in
 
 ENTRA_SCOPE = "https://cognitiveservices.azure.com/.default"
+SDK_HEADERS = [
+    f"X-Stainless-{name}"
+    for name in ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async", "Retry-Count")
+]
+"""They describe the user's machine for OpenAI's statistics. No other server needs them, and each takes time to send."""
 
 
-class EntraEndpoint(Endpoint):
+class OwnEndpoint(Endpoint):
+    """With a plain client of our own. Unlike Azure's, that does not choose a URL by looking at the path."""
+
+    async def request(self, path: str, body: bytes | None, headers: Mapping[str, Any]) -> httpx2.Response:
+        # The SDK remembers a whole URL, but joins and parses a path anew for each request.
+        return await super().request(self.url + path if path.startswith("/") else path, body, headers)
+
+
+class EntraEndpoint(OwnEndpoint):
     """Azure with no key: each request has a token of whoever azure-identity finds to be signed in."""
 
     @cached_property
@@ -31,19 +44,19 @@ class EntraEndpoint(Endpoint):
 
 
 def new_endpoint(url: str, key: str, *, as_openai: bool = False, by_entra: bool = False) -> Endpoint:
-    """Only `as_openai` lets the organisation, project and headers in OPENAI_ variables go along."""
+    """Only `as_openai` lets the organisation, project and headers in OPENAI_ variables go along, and the SDK's own."""
     base = httpx2.URL(url)
-    headers: dict[str, Any] = {}
-    if not as_openai:
-        custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
-        headers = dict.fromkeys([*custom, "OpenAI-Organization", "OpenAI-Project"], openai.omit)
-        headers["Authorization"] = f"Bearer {key}" if key else openai.omit
-    if base.password:
-        headers["Authorization"] = f"Basic {b64encode(f'{base.username}:{base.password}'.encode()).decode()}"
     client = openai.AsyncOpenAI(
         base_url=base.copy_with(username=None, password=None, query=None),
         api_key=key or "none",
         default_query=dict(base.params),
         http_client=http_client(openai),
     )
-    return (EntraEndpoint if by_entra else Endpoint)(client, openai.OpenAIError, owned=True, headers=headers)
+    headers: dict[str, Any] = {}
+    if not as_openai:
+        custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
+        headers = dict.fromkeys([*custom, "OpenAI-Organization", "OpenAI-Project", *SDK_HEADERS], openai.omit)
+        headers["Authorization"] = f"Bearer {key}" if key else openai.omit
+    if base.password:
+        headers["Authorization"] = f"Basic {b64encode(f'{base.username}:{base.password}'.encode()).decode()}"
+    return (EntraEndpoint if by_entra else OwnEndpoint)(client, openai.OpenAIError, owned=True, headers=headers)

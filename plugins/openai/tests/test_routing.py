@@ -50,6 +50,7 @@ async def test_nothing_of_openais_goes_to_another_vendor(ambient, model, authori
         await mock.run(model)
     assert mock.requests[0].headers.get("Authorization") == authorization
     assert "ambient" not in str(mock.requests[0].headers)
+    assert "stainless" not in str(mock.requests[0].headers).lower()
 
 
 @pytest.mark.parametrize("model", ["m", "gpt-4o"])

@@ -1,11 +1,13 @@
 """Tells the model where it is and how to work there, which saves it the first steps of looking around."""
 
+import asyncio
 import os
 import shutil
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import date
+from functools import partial
 
 from harness_core import Completion, ContextProvider, Middleware, ModelRequest, Order, Run, in_thread
 from harness_plugin_files.locating import top_of
@@ -27,7 +29,8 @@ class Orientation(ContextProvider):
     """Advice goes in the system text. What differs from one day or project to the next goes in a notice."""
 
     def __init__(self) -> None:
-        self._looked_at, self._text = -SHARED_FOR, ""
+        self._looked_at = 0.0
+        self._look: asyncio.Future[str] | None = None
 
     async def instructions(self, run: Run) -> str | None:
         """A few lines on working well, for an agent that has files to work on."""
@@ -40,11 +43,12 @@ class Orientation(ContextProvider):
         today = f"Today is {date.today()}."
         if "read_file" not in run.tools or run.log.branch.topics.get(TOPIC, "").startswith(today):
             return None
-        if len(run.harness.running) <= 1 or time.monotonic() - self._looked_at > SHARED_FOR:
-            workspace, with_programs = str(run.workspace), _runs_commands_here(run) and not await run.has_small_window()
-            self._text = await in_thread(lambda: _look_around(workspace, with_programs=with_programs))
+        with_programs = _runs_commands_here(run) and not await run.has_small_window()
+        if not self._look or len(run.harness.running) <= 1 or time.monotonic() - self._looked_at > SHARED_FOR:
+            self._look = in_thread(partial(_look_around, str(run.workspace), with_programs=with_programs))
             self._looked_at = time.monotonic()
-        return {"/": f"{today}\n{self._text}"}  # The other topics are subfolders, and none has this name.
+        text = await asyncio.shield(self._look)  # One run's cancel must not reach the others that wait.
+        return {"/": f"{today}\n{text}"}  # The other topics are subfolders, and none has this name.
 
 
 class TaskLast(Middleware):

@@ -1,11 +1,13 @@
 """The first look around, and the tools of a small window."""
 
+import asyncio
 from datetime import date
 
 import pytest
 from files_calls import commit_all, git, plant
 
 from harness_core.testing import call
+from harness_plugin_project import orientation
 
 
 def notices(request):
@@ -80,3 +82,13 @@ async def test_a_program_without_a_workspace_keeps_only_its_own_tools_in_a_small
     async with make_harness("Done.", only=None, workspace=None, tools=[lookup], context_window=8192) as harness:
         await harness.run("Go.")
     assert [tool.name for tool in harness.agent.model.requests[0].tools] == ["lookup"]
+
+
+async def test_runs_that_start_together_share_one_look(make_harness, monkeypatch):
+    looks = []
+    monkeypatch.setattr(orientation, "_git_state", lambda workspace: looks.append(workspace) or "")
+    monkeypatch.setattr(orientation, "SHARED_FOR", 600)
+    async with make_harness(*["Done."] * 10, only=["project", "files"]) as harness:
+        await asyncio.gather(*(harness.run("Go.") for _ in range(10)))
+    assert len(looks) == 1
+    assert all("Files: none" in notices(request)[0] for request in harness.agent.model.requests)
