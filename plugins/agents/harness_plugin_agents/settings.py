@@ -6,6 +6,7 @@ from pydantic import AliasChoices, ConfigDict, Field, InstanceOf, field_validato
 from pydantic.json_schema import SkipJsonSchema
 
 from harness_core import Model, PluginSettings
+from harness_plugin_agents.tool_names import split
 
 MAX_TOOLS = 500
 
@@ -41,8 +42,6 @@ class Agent(PluginSettings):
     @field_validator("tools", "disallowed_tools", mode="before")
     @classmethod
     def _split(cls, value: object) -> object:
-        from harness_plugin_agents.tool_names import split
-
         if isinstance(value, str):
             value = split(value)
         if isinstance(value, list) and len(value) > MAX_TOOLS:

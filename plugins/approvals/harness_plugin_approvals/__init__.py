@@ -1,7 +1,8 @@
 """Standing approval rules, and a classifier for shell commands."""
 
-from argparse import ArgumentParser, Namespace
-from typing import Any
+from argparse import ArgumentParser
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from harness_core import (
     ApprovalAnswered,
@@ -14,45 +15,47 @@ from harness_core import (
     Plugins,
     Run,
     SlashCommand,
-    SlashContext,
-    SlashReply,
     Verdict,
     hookimpl,
 )
+from harness_plugin_approvals.commands import from_chat, from_terminal
 from harness_plugin_approvals.given import Specs, given_rules
 from harness_plugin_approvals.grants import Granted, Refused, WorkspaceGrants
 from harness_plugin_approvals.rules import RULINGS, Settings
+
+if TYPE_CHECKING:
+    from harness_plugin_approvals.policy import Policy
 
 __all__ = ["Settings"]
 
 
 class Approvals(ApprovalPolicy):
-    """Judges by rules, answers and the classifier, which is imported only when a call needs it."""
+    """Judges by rules, answers and the classifier. That work is imported by the first call that needs it."""
 
     def __init__(self, settings: Settings, plugins: Plugins) -> None:
         self._settings, self._always = settings, WorkspaceGrants(plugins.config)
         self._given = list(given_rules(settings, plugins))
 
+    @cached_property
+    def _policy(self) -> "Policy":
+        from harness_plugin_approvals.policy import Policy
+
+        return Policy(self._settings, self._given)
+
     async def judge(self, run: Run, call: Call) -> Verdict | None:
         if run is not call.run:  # What it goes by is kept with the root, so the ancestors would say the same.
             return None
-        settings, log, always = self._settings, run.root.log, self._always.all()
+        log, always = run.root.log, self._always.all()
         has_rules = always or self._given
         if not (has_rules or call.action.command or log.last(Granted, every_branch=True) or log.last(Refused)):
             return None
-        from harness_plugin_approvals import policy
-
-        return await policy.judge(call, settings, self._given, always)
+        return await self._policy.judge(call, always)
 
     def offer(self, run: Run, call: Call) -> str | None:
-        from harness_plugin_approvals import policy
-
-        return policy.offer(run, call)
+        return self._policy.offer(run, call)
 
     def offer_similar(self, run: Run, call: Call) -> str | None:
-        from harness_plugin_approvals import policy
-
-        return policy.offer_similar(call)
+        return self._policy.offer_similar(call)
 
 
 class Answers(Middleware):
@@ -63,27 +66,15 @@ class Answers(Middleware):
 
     def observe(self, run: Run, event: Event) -> None:
         if isinstance(event, ApprovalAnswered) and event.request.kind != "question":
-            from harness_plugin_approvals import policy
+            from harness_plugin_approvals.policy import remember
 
-            policy.remember(run, event, self._always)
+            remember(run, event, self._always)
 
 
 def _configure(parser: ArgumentParser) -> None:
     parser.add_argument("action", nargs="?", default="list", choices=["list", "revoke", *RULINGS])
     parser.add_argument("what", nargs="*", help='An id or "all" to revoke, or a rule such as "command:git status".')
     parser.add_argument("--session", metavar="ID", help="Include what was allowed for this session.")
-
-
-async def _from_terminal(args: Namespace) -> int:
-    from harness_plugin_approvals import commands
-
-    return await commands.from_terminal(args)
-
-
-async def _from_chat(context: SlashContext) -> SlashReply:
-    from harness_plugin_approvals import commands
-
-    return await commands.from_chat(context)
 
 
 @hookimpl
@@ -104,4 +95,4 @@ def harness_middleware(config: Config) -> list[Middleware]:
 @hookimpl
 def harness_commands() -> list[Command | SlashCommand]:
     summary = "List, add or revoke standing approvals."
-    return [Command("approvals", summary, _from_terminal, _configure), SlashCommand("approvals", summary, _from_chat)]
+    return [Command("approvals", summary, from_terminal, _configure), SlashCommand("approvals", summary, from_chat)]

@@ -7,9 +7,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from harness_core import Action, Config, Entry, Log, StoreError, read_versioned, write_versioned
+from harness_core import Config, Entry, Log, StoreError, read_versioned, write_versioned
 from harness_plugin_approvals.rules import Ruling
-from harness_plugin_approvals.variables import steering
 
 FORMAT = 1
 
@@ -17,17 +16,6 @@ FORMAT = 1
 def digest(*values: object) -> str:
     """A short name for some values."""
     return sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:32]
-
-
-def call_key(tool: str, arguments: dict[str, Any], action: Action) -> str:
-    """What makes two calls the same. A command is the same whatever its time-out."""
-    what = [action.command, action.directory, action.sandboxed] if action.command else arguments
-    if context := [
-        *filter(None, [action.language, action.input_to, action.variables.get("PATH")]),
-        *steering(action.variables),
-    ]:
-        what = [what, context]
-    return digest(tool, action.effect, action.paths, action.url, what)
 
 
 @dataclass

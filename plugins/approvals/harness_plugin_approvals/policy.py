@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from harness_core import Action, ApprovalAnswered, Call, Prompt, Run, Verdict, in_thread
 from harness_plugin_approvals import undoing
 from harness_plugin_approvals.given import GivenRule
-from harness_plugin_approvals.grants import Grant, Granted, Refused, WorkspaceGrants, call_key, digest, session_grants
+from harness_plugin_approvals.grants import Grant, Granted, Refused, WorkspaceGrants, digest, session_grants
 from harness_plugin_approvals.matching import allows, allows_command, globs_of, host_of, restricts
 from harness_plugin_approvals.rules import RULINGS, Rule, Ruling, Settings
+from harness_plugin_approvals.variables import steering
 from harness_plugin_files.rules import Rules
 
 if TYPE_CHECKING:
@@ -16,6 +17,92 @@ if TYPE_CHECKING:
 
 SEPARATOR = ", "
 """Between the kinds in an offer of similar commands. No kind holds it."""
+MISSING_KINDS = "approvals.missing_kinds"
+"""The key in `run.state` for the id of the call that was judged last, and its kinds of command that lack a grant."""
+
+
+class Policy:
+    """The verdict on a call, and what an answer to it could grant."""
+
+    def __init__(self, settings: Settings, given: list[GivenRule]) -> None:
+        self._settings, self._given = settings, given
+
+    async def judge(self, call: Call, always: list[Grant]) -> Verdict | None:
+        """The plugin's verdict. The checks go from the strongest to the weakest."""
+        run, action, given = call.run, call.action, self._given
+        run.state.pop(MISSING_KINDS, None)
+        grants = always + session_grants(run.root.log)
+        listed: dict[Ruling, list[Rule]] = {ruling: [g.rule for g in given if g.ruling == ruling] for ruling in RULINGS}
+        for grant in (grant for grant in grants if grant.rule):
+            listed[grant.ruling].append(Rule(**grant.rule))
+        rules = Rules.of(run)
+        unreadable = [rule for rule in listed["deny"] if rule.path and rule.effect in (None, "read")]
+        rules.withheld = [
+            globs_of(rule.path, rules.workspace, restricting=True)
+            for rule in unreadable
+            if not (rule.tool or rule.names_commands)
+        ]
+        allowing = [rule for rule in listed["allow"] if allows(rule, call)]
+        limits = listed["ask"] + listed["deny"]
+        command = await _classify(call, allowing, limits) if action.command else None
+
+        if rule := next((rule for rule in listed["deny"] if restricts(rule, call, command)), None):
+            return Verdict("deny", f"the user has a rule against it ({_described(rule, given)}).")
+        if refusal := _refusal(call):
+            return Verdict("deny", f"the user has denied it already. {refusal.reason}".strip())
+        danger = await undoing.reason_to_confirm(call, command) if command else ""
+        if command and danger:
+            rules.confirmed[call.id] = command.written  # It runs only if the user confirms it, or has done so before.
+        answered = _answered(call, grants)
+        if any(grant.confirmed for grant in answered):
+            return Verdict("grant", exact=True)
+        if danger:
+            return Verdict("confirm", danger)
+        if answered:
+            return Verdict("grant")
+        if rule := next((rule for rule in listed["ask"] if restricts(rule, call, command)), None):
+            return Verdict("ask", f"A rule asks for this ({_described(rule, given)}).")
+        if command and command.kind == "unclear":
+            return Verdict("ask", command.reason)
+        if any(not rule.names_commands for rule in allowing):
+            return Verdict("grant")
+        keys = {grant.key for grant in grants}
+        if not command:
+            is_granted = _is_opaque(action) and _whole_tool_grant(call.tool.name, action).key in keys
+            return Verdict("grant") if is_granted else None
+        if missing := [kind for kind in command.kinds if _similar_grant(kind, action).key not in keys]:
+            run.state[MISSING_KINDS] = call.id, missing
+            return None
+        return await _by_proof(call, command, self._settings, limits)
+
+    def offer(self, run: Run, call: Call) -> str | None:
+        """What an answer with a scope would grant."""
+        if call.action.effect == "session":  # Such as leaving plan mode: a decision about this moment.
+            return None
+        rules = Rules.of(run)
+        grants, verdict = (
+            possible_grants(call.tool.name, call.arguments, call.action, rules),
+            rules.verdict(call.action),
+        )
+        return grants[0 if verdict and verdict.kind == "confirm" else -1].text
+
+    def offer_similar(self, call: Call) -> str | None:
+        """The kinds of command that `judge` has just found to lack a grant, or a whole tool that describes nothing."""
+        if _is_opaque(call.action):
+            return _whole_tool_grant(call.tool.name, call.action).text
+        judged, kinds = call.run.state.get(MISSING_KINDS, ("", []))
+        return SEPARATOR.join(kinds) if judged == call.id else None
+
+
+def call_key(tool: str, arguments: dict[str, Any], action: Action) -> str:
+    """What makes two calls the same. A command is the same whatever its time-out."""
+    what = [action.command, action.directory, action.sandboxed] if action.command else arguments
+    if context := [
+        *filter(None, [action.language, action.input_to, action.variables.get("PATH")]),
+        *steering(action.variables),
+    ]:
+        what = [what, context]
+    return digest(tool, action.effect, action.paths, action.url, what)
 
 
 def possible_grants(tool: str, arguments: dict[str, Any], action: Action, rules: Rules) -> list[Grant]:
@@ -32,23 +119,6 @@ def possible_grants(tool: str, arguments: dict[str, Any], action: Action, rules:
     elif (host := host_of(action.url)) and not action.paths:
         grants.append(Grant(f"{tool} on any address at {host}", digest(tool, action.effect, host)))
     return grants
-
-
-def offer(run: Run, call: Call) -> str | None:
-    """What an answer with a scope would grant."""
-    if call.action.effect == "session":  # Such as leaving plan mode: a decision about this moment.
-        return None
-    rules = Rules.of(run)
-    grants, verdict = possible_grants(call.tool.name, call.arguments, call.action, rules), rules.verdict(call.action)
-    return grants[0 if verdict and verdict.kind == "confirm" else -1].text
-
-
-def offer_similar(call: Call) -> str | None:
-    """The kinds of command that `judge` has just found to need a grant, or the whole tool if it describes nothing."""
-    if _is_opaque(call.action):
-        return _whole_tool_grant(call.tool.name, call.action).text
-    judged, kinds = call.run.state.get(offer_similar, ("", []))
-    return SEPARATOR.join(kinds) if judged == call.id else None
 
 
 def _is_opaque(action: Action) -> bool:
@@ -84,55 +154,6 @@ def remember(run: Run, answer: ApprovalAnswered, always: WorkspaceGrants) -> Non
                 always.add(grant)
             else:
                 run.root.append(Granted(grant))
-
-
-async def judge(call: Call, settings: Settings, given: list[GivenRule], always: list[Grant]) -> Verdict | None:
-    """The plugin's verdict. The checks go from the strongest to the weakest."""
-    run, action = call.run, call.action
-    run.state.pop(offer_similar, None)
-    grants = always + session_grants(run.root.log)
-    listed: dict[Ruling, list[Rule]] = {ruling: [g.rule for g in given if g.ruling == ruling] for ruling in RULINGS}
-    for grant in (grant for grant in grants if grant.rule):
-        listed[grant.ruling].append(Rule(**grant.rule))
-    rules = Rules.of(run)
-    unreadable = [rule for rule in listed["deny"] if rule.path and rule.effect in (None, "read")]
-    rules.withheld = [
-        globs_of(rule.path, rules.workspace, restricting=True)
-        for rule in unreadable
-        if not (rule.tool or rule.names_commands)
-    ]
-    allowing = [rule for rule in listed["allow"] if allows(rule, call)]
-    limits = listed["ask"] + listed["deny"]
-    command = await _classify(call, allowing, limits) if action.command else None
-
-    if rule := next((rule for rule in listed["deny"] if restricts(rule, call, command)), None):
-        return Verdict("deny", f"the user has a rule against it ({_described(rule, given)}).")
-    if refusal := _refusal(call):
-        return Verdict("deny", f"the user has denied it already. {refusal.reason}".strip())
-    danger = await undoing.reason_to_confirm(call, command) if command else ""
-    if command and danger:
-        rules.confirmed[call.id] = command.written  # It runs only if the user confirms it, or has done so before.
-    answered = _answered(call, grants)
-    if any(grant.confirmed for grant in answered):
-        return Verdict("grant", exact=True)
-    if danger:
-        return Verdict("confirm", danger)
-    if answered:
-        return Verdict("grant")
-    if rule := next((rule for rule in listed["ask"] if restricts(rule, call, command)), None):
-        return Verdict("ask", f"A rule asks for this ({_described(rule, given)}).")
-    if command and command.kind == "unclear":
-        return Verdict("ask", command.reason)
-    if any(not rule.names_commands for rule in allowing):
-        return Verdict("grant")
-    keys = {grant.key for grant in grants}
-    if not command:
-        is_granted = _is_opaque(action) and _whole_tool_grant(call.tool.name, action).key in keys
-        return Verdict("grant") if is_granted else None
-    if missing := [kind for kind in command.kinds if _similar_grant(kind, action).key not in keys]:
-        run.state[offer_similar] = call.id, missing
-        return None
-    return await _by_proof(call, command, settings, limits)
 
 
 def _described(rule: Rule, given: list[GivenRule]) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from harness_core import (
     Alert,
@@ -17,11 +17,12 @@ from harness_core import (
     hookimpl,
     shorten,
 )
-from harness_plugin_hooks.calls import CallHooks, HooksEnded, HooksStarted
-from harness_plugin_hooks.runner import Runner
-from harness_plugin_hooks.sessions import CompactionHooks, SessionHooks, StopHooks
+from harness_plugin_hooks.entries import HooksEnded, HooksStarted
 from harness_plugin_hooks.settings import Hook, Settings
 from harness_plugin_hooks.sources import Sources, Specs, load
+
+if TYPE_CHECKING:
+    from harness_plugin_hooks.active import ActiveHooks
 
 __all__ = ["Hook", "HooksEnded", "HooksStarted", "Plugin", "Settings"]
 
@@ -45,15 +46,12 @@ class Plugin(Middleware):
         return load(self._settings, self._plugins)
 
     @cached_property
-    def _runner(self) -> Runner:
-        return Runner(self._settings, self._plugins.config, self._sources.active)
+    def _active(self) -> "ActiveHooks | None":
+        if not self._sources.active:
+            return None
+        from harness_plugin_hooks.active import ActiveHooks
 
-    @cached_property
-    def _sessions(self) -> SessionHooks:
-        return SessionHooks(self._runner)
-
-    def _has(self, *events: str) -> bool:
-        return any(event in self._sources.active for event in events)
+        return ActiveHooks(self._settings, self._plugins.config, self._sources.active)
 
     @cached_property
     def trusted_files(self) -> list[str]:
@@ -64,8 +62,8 @@ class Plugin(Middleware):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._sessions.end()
-        await self._runner.aclose()
+        if self._active:
+            await self._active.aclose()
 
     async def run(self, run: Run, call_next: Callable[[], Awaitable[Stopped]]) -> Stopped:
         """Tells the user of hooks that do not run, and of those that a sandbox does not hold."""
@@ -90,29 +88,24 @@ class Plugin(Middleware):
 
     @hookimpl
     def harness_middleware(self) -> list[Middleware]:
-        wanted = {
-            self: bool(self._sources.active or self._sources.ignored),
-            self._sessions: self._has(
-                "SessionStart", "SessionEnd", "SubagentStart", "UserPromptSubmit", "Notification"
-            ),
-            CallHooks(self._runner): self._has("PreToolUse", "PostToolUse", "PostToolUseFailure"),
-        }
-        return [middleware for middleware, is_wanted in wanted.items() if is_wanted]
+        if self._active:
+            return [self, *self._active.middleware]
+        return [self] if self._sources.ignored else []
 
     @hookimpl
     def harness_approval_policies(self) -> list[ApprovalPolicy]:
-        return [CallHooks(self._runner)] if self._has("PreToolUse") else []
+        return self._active.policies if self._active else []
 
     @hookimpl
     def harness_context_providers(self) -> list[ContextProvider]:
-        return [self._sessions] if self._has("SessionStart") else []
+        return self._active.providers if self._active else []
 
     @hookimpl
     def harness_loop_evaluators(self) -> list[LoopEvaluator]:
-        return [StopHooks(self._runner)] if self._has("Stop", "SubagentStop") else []
+        return self._active.evaluators if self._active else []
 
     @hookimpl
     def harness_compaction_strategies(self) -> list[CompactionStrategy]:
-        return [CompactionHooks(self._runner)] if self._has("PreCompact") else []
+        return self._active.strategies if self._active else []
 
     Settings = Settings

@@ -3,36 +3,18 @@
 import json
 import os
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from hashlib import sha256
 from typing import Any
 
-from harness_core import ApprovalPolicy, Call, Entry, Middleware, Pause, Run, Text, ToolResult, Verdict, text_of
+from harness_core import ApprovalPolicy, Call, Middleware, Pause, Run, Text, ToolResult, Verdict, text_of
 from harness_plugin_hooks.dialect import ToolUse, response_of, uses_of
+from harness_plugin_hooks.entries import HooksEnded, HooksStarted
 from harness_plugin_hooks.outcome import Outcome
 from harness_plugin_hooks.runner import Job, Runner
 
 INTERRUPTED = "A hook was interrupted while it checked this call, and is not run twice."
-
-
-@dataclass
-class HooksStarted(Entry):
-    """The hooks of one event are about to run for a call. This is committed first, so that they run at most once."""
-
-    kind = "hooks.started"
-    call: str
-    key: str
-
-
-@dataclass
-class HooksEnded(Entry):
-    """What they answered."""
-
-    kind = "hooks.ended"
-    call: str
-    key: str
-    outcome: Outcome
 
 
 def _logged(run: Run) -> dict[tuple[str, str], Outcome | None]:

@@ -2,13 +2,20 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
-
-from harness_plugin_hooks.process import Exit
+from typing import Any, NamedTuple
 
 BLOCKING_STATUS = 2
 PRINT_CONTEXT = ("UserPromptSubmit", "SessionStart")
 """The events at which plain output is for the model."""
+
+
+class Exit(NamedTuple):
+    """How a command ended."""
+
+    status: int | None
+    """None if it could not start, or was stopped. Then `stderr` says why."""
+    stdout: str = ""
+    stderr: str = ""
 
 
 @dataclass

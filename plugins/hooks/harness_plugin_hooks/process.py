@@ -7,25 +7,15 @@ import shutil
 import signal
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 from harness_core import private_folder
+from harness_plugin_hooks.outcome import Exit
 from harness_plugin_hooks.sources import Loaded
 
 MAX_OUTPUT_BYTES = 1_000_000
 CHECK_SECONDS = 0.1
-
-
-@dataclass
-class Exit:
-    """How a command ended."""
-
-    status: int | None
-    """None if it could not start, or was stopped. Then `stderr` says why."""
-    stdout: str = ""
-    stderr: str = ""
 
 
 async def run_command(loaded: Loaded, payload: dict[str, Any], workspace: Path, path: str, timeout: float) -> Exit:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness_core import Action, Alert, Call, Config, Middleware, Run, ToolResult, shorten, tool
-from harness_plugin_hooks.outcome import Outcome
-from harness_plugin_hooks.process import Exit, run_command
+from harness_plugin_hooks.outcome import Exit, Outcome
+from harness_plugin_hooks.process import run_command
 from harness_plugin_hooks.settings import Settings
 from harness_plugin_hooks.sources import Loaded
 

@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from harness_core import (
-    Alert,
     Command,
     Config,
     ContextProvider,
-    Harness,
     Plugins,
     Run,
     SlashCommand,
@@ -28,7 +26,7 @@ from harness_core import (
 from harness_plugin_mcp.settings import ServerConfig, Settings
 
 if TYPE_CHECKING:
-    from harness_plugin_mcp.hub import Hub
+    from harness_plugin_mcp.active import ActiveServers
 
 __all__ = ["Plugin", "ServerConfig", "Settings"]
 
@@ -50,9 +48,7 @@ class Plugin(Toolset, ContextProvider):
 
     def __init__(self, settings: Settings, config: Config, plugins: Plugins) -> None:
         self._settings, self._config, self._plugins = settings, config, plugins
-        self._without_effect: list[str] = []
-        self._hub: Hub | None = None
-        self._masked = False
+        self._active: ActiveServers | None = None
         self._named = [Path(os.path.normpath(config.workspace / os.path.expanduser(name))) for name in settings.files]
         inside = [path for path in self._named if path.is_relative_to(config.workspace)]
         self.trusted_files = [*WORKSPACE_FILES, *(str(path.relative_to(config.workspace)) for path in inside)]
@@ -70,81 +66,46 @@ class Plugin(Toolset, ContextProvider):
         needs_trust |= {path: not by_hand and path.is_relative_to(config.workspace) for path in self._named}
         files = {path: needs for path, needs in needs_trust.items() if os.path.isfile(path)}
         if files or self._settings.servers or self._plugins.collect("harness_mcp_servers"):
-            self._hub = self._load(files)
+            self._active = self._load(files)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        hub, self._hub, self._masked = self._hub, None, False
-        if hub:
-            await hub.aclose()
+        active, self._active = self._active, None
+        if active:
+            await active.hub.aclose()
 
-    def _load(self, files: dict[Path, bool]) -> "Hub":
-        from harness_plugin_mcp.hub import Hub
-        from harness_plugin_mcp.sources import load
+    def _load(self, files: dict[Path, bool]) -> "ActiveServers":
+        from harness_plugin_mcp.active import ActiveServers
 
         offered = [item for _, item in self._plugins.collect("harness_mcp_servers")]
-        servers = load(offered, files, self._settings, self._config)
-        self._without_effect = [
-            f"For the server {each.name!r} in {each.origin}, these have no effect here: {', '.join(each.ignored_keys)}."
-            for each in servers
-            if each.ignored_keys
-        ]
-        return Hub(servers, self._settings, self._config)
-
-    def _mask_secrets(self, harness: Harness) -> None:
-        if not self._masked:
-            self._masked = True
-            for secret in self._config.secrets:  # Those in files and variables were found after it was made.
-                harness.redactor.add(secret)
+        return ActiveServers(offered, files, self._settings, self._config)
 
     async def tools(self, run: Run) -> Sequence[Tool]:
-        if not self._hub:
-            return ()
-        self._mask_secrets(run.harness)
-        while self._without_effect and not run.held:
-            if self._config.is_news(text := self._without_effect.pop(0)):
-                run.emit(Alert(text))
-        tools = await self._hub.tools(run)
-        for server in self._hub.servers.values():
-            server.share_secrets(run.harness)
-        return tools
+        return await self._active.tools(run) if self._active else ()
 
     async def instructions(self, run: Run) -> str | None:
-        return self._hub.instructions if self._hub else None
+        return self._active.hub.instructions if self._active else None
 
     def _prompt_names(self) -> dict[str, str]:
-        if not self._hub:
-            return {}
-        from harness_plugin_mcp.commands import prompts
-
-        return {name: prompt.get("description", "") for name, (_, prompt) in prompts(self._hub).items()}
+        return self._active.prompt_names() if self._active else {}
 
     async def _from_chat(self, context: SlashContext) -> SlashReply:
-        from harness_plugin_mcp.commands import from_chat
-
-        self._mask_secrets(context.harness)
-        return await from_chat(self._hub or self._load({}), context)
+        return await (self._active or self._load({})).from_chat(context)
 
     async def _from_terminal(self, args: Namespace) -> int:
-        from harness_plugin_mcp.commands import from_terminal
-
         # Made again, because flags such as --set were not known when the commands were collected.
         config = Config(args.workspace or ".", args.settings)
         async with Plugin(config.resolve("mcp", Settings), config, Plugins(config, lenient=True)) as plugin:
             for warning in dict.fromkeys(config.warnings):
                 print(printable(warning), file=sys.stderr)
-            return await from_terminal(plugin._hub or plugin._load({}), args)
+            return await (plugin._active or plugin._load({})).from_terminal(args)
 
-    async def _servers(self, run: Run) -> list[dict[str, str]]:
-        from harness_plugin_mcp.commands import findings
-
-        self._mask_secrets(run.harness)
-        ignored = [{"name": "No effect", "detail": text} for text in self._without_effect]
-        return [*await findings(self._hub), *ignored] if self._hub else []
+    async def _findings(self, run: Run) -> list[dict[str, str]]:
+        return await self._active.findings(run) if self._active else []
 
     @hookimpl(optionalhook=True)
     def harness_doctor_checks(self) -> list[object]:
-        return [self._servers]
+        return [self._findings]
 
     @hookimpl
     def harness_add_hookspecs(self) -> list[object]:

@@ -10,6 +10,7 @@ from harness_core.frontend import latest_session
 from harness_plugin_cli import running
 from harness_plugin_cli.choosing import harness_for
 from harness_plugin_cli.progress import note
+from harness_plugin_cli.stored import store_harness
 
 
 def has_terminal() -> bool:
@@ -18,8 +19,6 @@ def has_terminal() -> bool:
 
 
 async def _latest_session(args: Namespace) -> str:
-    from harness_plugin_cli.stored import store_harness
-
     async with store_harness(args) as harness:
         return await latest_session(harness.store, harness.config.workspace)
 
