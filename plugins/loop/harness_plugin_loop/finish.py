@@ -11,17 +11,16 @@ from harness_plugin_loop.settings import SHELL, Settings
 
 REMINDER = "Before you finish:"
 TASK_CHARS, NAMES_SHOWN = 1500, 10
-_CODE = re.compile(
-    r"\.(py|pyi|ipynb|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|swift|cs|[ch](pp|xx)?|cc|mm?|rb|php|pl|lua|dart|zig"
-    r"|exs?|erl|hs|ml|clj|jl|r|sql|sh|bash|zsh|ps1)$",
-    re.IGNORECASE,
+# These stay text, for `re` to compile when a check first needs them: every start imports this module.
+_CODE = (
+    r"(?i)\.(py|pyi|ipynb|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|swift|cs|[ch](pp|xx)?|cc|mm?|rb|php|pl|lua|dart"
+    r"|zig|exs?|erl|hs|ml|clj|jl|r|sql|sh|bash|zsh|ps1)$"
 )
-_RUNS_NO_CODE = re.compile(
-    r"\s*((cd|pwd|ls|tree|find|cat|head|tail|nl|wc|grep|rg|sed|awk|sort|diff|echo|printf|git|cp|mv|rm|mkdir|touch"
-    r"|chmod|stat|file|which|true)(\s.*)?)?",
-    re.DOTALL,
+_RUNS_NO_CODE = (
+    r"(?s)\s*((cd|pwd|ls|tree|find|cat|head|tail|nl|wc|grep|rg|sed|awk|sort|diff|echo|printf|git|cp|mv|rm|mkdir|touch"
+    r"|chmod|stat|file|which|true)(\s.*)?)?"
 )
-_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|<<-?\s*['"]?(\w+)['"]?.*?\n\1$""", re.DOTALL | re.MULTILINE)
+_QUOTED = r"""(?sm)'[^']*'|"[^"]*"|<<-?\s*['"]?(\w+)['"]?.*?\n\1$"""
 
 
 @dataclass
@@ -47,7 +46,7 @@ class Evidence:
             elif isinstance(entry, CallFinished) and (action := actions.get(entry.call)):
                 if action.effect == "write" and entry.status == "ok" and not action.command:
                     names = (os.path.relpath(path, run.workspace) for path in action.paths if os.path.exists(path))
-                    changed = dict.fromkeys(name for name in names if _CODE.search(name) and not name.startswith(".."))
+                    changed = {name: None for name in names if re.search(_CODE, name) and not name.startswith("..")}
                     evidence.not_run |= changed
                     evidence.not_passed |= changed
                 elif (action.command or "exit_code" in entry.details) and _runs_code(action.command):
@@ -58,8 +57,8 @@ class Evidence:
 
 def _runs_code(command: str) -> bool:
     """Whether it does more than look at files or move them. Without a command, a job has been waited for."""
-    parts = re.split(r"&&|[;|\n]", _QUOTED.sub("", command))
-    return not command or not all(map(_RUNS_NO_CODE.fullmatch, parts))
+    parts = re.split(r"&&|[;|\n]", re.sub(_QUOTED, "", command))
+    return not command or not all(re.fullmatch(_RUNS_NO_CODE, part) for part in parts)
 
 
 def _listed(names: dict[str, None]) -> str:

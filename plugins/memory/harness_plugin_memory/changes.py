@@ -10,8 +10,6 @@ from harness_plugin_files.paths import inside
 from harness_plugin_memory import words
 from harness_plugin_memory.storage import Hit, Passage, Records
 
-MAX_FACT_CHARS = 1000
-
 
 def remember(records: Records, text: str, replaces: int, call: str, outcome: str = "") -> str:
     """Add a fact, drop one, or both, and say what happened. The same `call` again changes nothing."""

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from harness_core import Run
 from harness_plugin_memory import changes
 from harness_plugin_memory.memory import Memory
-from harness_plugin_memory.storage import Hit
+from harness_plugin_memory.storage import MAX_FACT_CHARS, Hit
 
 INSTRUCTIONS = (
     "These are facts from an agent's memory, the oldest first. Find those that repeat or contradict each other. For "
@@ -60,7 +60,7 @@ async def consolidate(run: Run, memory: Memory, model: str | None) -> list[Hit]:
         shown = {fact.id: fact for fact in batch}
         for merge in answer.output.merges:
             ids, text = set(merge.ids), run.mask(merge.text).strip()
-            if len(ids) > 1 and ids <= shown.keys() and 0 < len(text) <= changes.MAX_FACT_CHARS:
+            if len(ids) > 1 and ids <= shown.keys() and 0 < len(text) <= MAX_FACT_CHARS:
                 planned.append(([shown.pop(id) for id in sorted(ids)], text))
     merge_now = partial(changes.merge, at=time.time())
     return await memory.database.write(

@@ -1,4 +1,4 @@
-"""What extraction logs. It is apart, so that reading a log need not import the rest."""
+"""What extraction and the offers log. It is apart, so that reading a log need not import extraction."""
 
 from dataclasses import dataclass
 
@@ -14,3 +14,16 @@ class Extracted(Entry):
 
     def summary(self) -> str:
         return f"Facts saved from the conversation: {len(self.facts)}."
+
+
+@dataclass
+class Offered(Entry):
+    """These were shown to the model unasked."""
+
+    kind = "memory.offered"
+    facts: list[int]
+    passages: list[int]
+
+    def summary(self) -> str:
+        counts = {"fact": len(self.facts), "passage": len(self.passages)}
+        return f"Recalled {' and '.join(f'{n} {noun}' + 's' * (n > 1) for noun, n in counts.items() if n)}."

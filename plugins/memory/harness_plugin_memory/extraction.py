@@ -13,7 +13,7 @@ from harness_plugin_memory.entries import Extracted
 from harness_plugin_memory.exposure import saving_asks
 from harness_plugin_memory.memories import Memories
 from harness_plugin_memory.memory import Memory
-from harness_plugin_memory.storage import Hit, MemoryFault
+from harness_plugin_memory.storage import MAX_FACT_CHARS, Hit, MemoryFault
 
 INSTRUCTIONS = (
     "From this conversation, list the facts that will still matter in later, unrelated sessions: who the user is, what "
@@ -58,7 +58,7 @@ async def extract(run: Run, memory: Memory, model: str | None) -> list[Hit]:
         answer = await run.complete(request, system=INSTRUCTIONS, model=model, output=Facts, purpose="memory")
         for text in answer.output.facts[:FACTS_PER_PIECE]:
             fact = Hit("fact", 0, run.mask(text).strip(), time.time())
-            if 0 < len(fact.text) <= changes.MAX_FACT_CHARS:
+            if 0 < len(fact.text) <= MAX_FACT_CHARS:
                 new = await memory.database.write(partial(changes.add_if_new, fact=fact))
                 saved += [replace(fact, id=new)] if new else []
     run.append(Extracted([fact.id for fact in saved]))

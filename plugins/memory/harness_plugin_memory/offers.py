@@ -1,22 +1,8 @@
 """Shows the model what the memory holds on a prompt, once."""
 
-from dataclasses import dataclass
-
-from harness_core import Alert, Compacted, ContextProvider, Entry, Prompt, Reply, Run
+from harness_core import Alert, Compacted, ContextProvider, Prompt, Reply, Run
+from harness_plugin_memory.entries import Offered
 from harness_plugin_memory.memories import Memories
-
-
-@dataclass
-class Offered(Entry):
-    """These were shown to the model unasked."""
-
-    kind = "memory.offered"
-    facts: list[int]
-    passages: list[int]
-
-    def summary(self) -> str:
-        counts = {"fact": len(self.facts), "passage": len(self.passages)}
-        return f"Recalled {' and '.join(f'{n} {noun}' + 's' * (n > 1) for noun, n in counts.items() if n)}."
 
 
 class Offers(ContextProvider):

@@ -17,6 +17,7 @@ KINDS: tuple[Kind, ...] = ("fact", "passage")
 """Each is ranked by itself, so that a heap of documents cannot crowd out a fact."""
 Passage = tuple[int, str]
 """The line that it starts on, and its text."""
+MAX_FACT_CHARS = 1000
 
 
 class MemoryFault(HarnessError):

@@ -3,9 +3,9 @@
 from typing import Literal
 
 from harness_core import Action, Alert, Call, Run, Tool, ToolError, tool
-from harness_plugin_memory.changes import MAX_FACT_CHARS
 from harness_plugin_memory.exposure import saving_asks
 from harness_plugin_memory.memories import Memories
+from harness_plugin_memory.storage import MAX_FACT_CHARS
 
 NOTHING = "Nothing in memory matches."
 WITHHELD = "({} more withheld, from files that the user's rules restrict.)"

@@ -14,8 +14,6 @@ NOT_THE_PROJECTS = {".git", ".venv", "node_modules", "site-packages"}
 class FolderInstructions(Entry):
     """What the model is told of a folder, or of a rule for some files."""
 
-    """A subfolder's instructions, as the model was told them."""
-
     kind = "project.instructions"
     folder: str
     """For a rule, its file."""

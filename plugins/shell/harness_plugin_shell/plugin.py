@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -33,10 +33,13 @@ from harness_core import (
 from harness_plugin_files.scratch import VARIABLE
 from harness_plugin_shell import backend, powershell, spellings
 from harness_plugin_shell.backend import Backend
-from harness_plugin_shell.entries import DirectoryChanged
+from harness_plugin_shell.entries import DirectoryChanged, JobStarted, VariablesChanged
 from harness_plugin_shell.host import Host
-from harness_plugin_shell.runner import Runner, reveal_output
+from harness_plugin_shell.saved import reveal_output
 from harness_plugin_shell.settings import Settings
+
+if TYPE_CHECKING:
+    from harness_plugin_shell.runner import Runner
 
 MAX_COMMAND_BYTES = 120_000
 """Linux takes at most 128 KiB in one argument."""
@@ -64,8 +67,14 @@ class ShellPlugin:
     def __init__(self, settings: Any, plugins: Plugins) -> None:
         self.settings: Settings = settings
         self._plugins = plugins
-        self.host, self.runner = Host(), Runner(settings)
-        self.system = ""
+        self.host, self.system = Host(), ""
+
+    @cached_property
+    def runner(self) -> "Runner":
+        """All that runs commands, which is imported when a session first has to do with one."""
+        from harness_plugin_shell.runner import Runner
+
+        return Runner(self.settings)
 
     @cached_property
     def backend(self) -> Backend:
@@ -89,7 +98,8 @@ class ShellPlugin:
 
     async def __aexit__(self, *_: object) -> None:
         try:
-            await self.runner.aclose()
+            if "runner" in vars(self):
+                await self.runner.aclose()
         finally:
             await self.backend.aclose()
 
@@ -228,7 +238,7 @@ class Probe(ContextProvider):
         return f"{place}Shell: {self._shell.system}\nFor temporary files: {variable}"
 
     async def notices(self, run: Run) -> dict[str, str]:
-        notices = self._shell.runner.ended_jobs(run)
+        notices = self._shell.runner.ended_jobs(run) if run.log.last(JobStarted, every_branch=True) else {}
         if last := run.last(DirectoryChanged):
             notices[""] = f"The shell's working directory is {run.workspace / last.directory}"
         return notices
@@ -242,7 +252,8 @@ class Resuming(Middleware):
 
     async def run(self, run: Run, call_next: Callable[[], Awaitable[Stopped]]) -> Stopped:
         reveal_output(run)
-        self._shell.runner.tell_what_is_gone(run, {self._shell.backend.name, self._shell.host.name})
+        if run.last(JobStarted) or run.last(VariablesChanged):
+            self._shell.runner.tell_what_is_gone(run, {self._shell.backend.name, self._shell.host.name})
         return await call_next()
 
 

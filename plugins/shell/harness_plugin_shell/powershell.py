@@ -1,7 +1,8 @@
 """Runs a command in PowerShell, which the back end's POSIX shell starts."""
 
+from collections.abc import Iterable
+
 from harness_core import Action
-from harness_plugin_shell.variables import Values
 
 LANGUAGE = "powershell"
 """For `Action.language`."""
@@ -31,9 +32,9 @@ exit $__status
 
 
 def arguments(
-    program: str, action: Action, lasting: Values, *, token: str, environment: str, is_job: bool
+    program: str, action: Action, lasting: Iterable[str], *, token: str, environment: str, is_job: bool
 ) -> list[str]:
-    """For the POSIX shell. `environment` is the command that prints the variables for a report."""
+    """For the POSIX shell. `lasting` names variables, and the command `environment` prints them for a report."""
     restored = (f"$env:{name} = $env:__KEPT_{name}; $env:__KEPT_{name} = $null" for name in lasting)
     script = SCRIPT.replace("TOKEN", token).replace("ENVIRONMENT", environment)
     folders = OWN_FOLDERS if action.sandboxed else ()

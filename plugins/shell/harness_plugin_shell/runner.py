@@ -2,19 +2,19 @@
 
 import asyncio
 import re
-import secrets
 import tempfile
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from harness_core import Call, Run, ToolError, ToolResult, write_private
-from harness_plugin_files.scratch import VARIABLE, make_scratch_folder, session_folder
+from harness_core import Call, Run, ToolError, ToolResult
+from harness_plugin_files.scratch import VARIABLE, make_scratch_folder
 from harness_plugin_shell import environment
 from harness_plugin_shell.backend import Backend, Launch
 from harness_plugin_shell.command import Command
 from harness_plugin_shell.entries import DirectoryChanged, JobEnded, JobStarted
 from harness_plugin_shell.output import SAVED_BYTES, Capture, Output
+from harness_plugin_shell.saved import save_output
 from harness_plugin_shell.settings import Settings
 from harness_plugin_shell.switches import Switch
 from harness_plugin_shell.variables import Variables
@@ -27,7 +27,6 @@ ANSWER = 2.0
 """Seconds that a job is watched after input, or in a new terminal, unless it shows a prompt sooner."""
 POLL = 10.0
 ROOM_FOR_NOTES = 600
-SAVED_OUTPUTS = 20
 
 
 class Runner:
@@ -212,26 +211,12 @@ class Runner:
         return Path(self._scratch[run.root.session].name).resolve()
 
 
-def reveal_output(run: Run) -> None:
-    """Let the session's tools read the long outputs that were saved for it."""
-    if (folder := session_folder(run) / "output") not in run.readable_roots and folder.is_dir():
-        run.readable_roots.append(folder)
-
-
 async def _save(call: Call, output: Output) -> str:
     """Put a long output in a file, and say where."""
-    path = session_folder(call.run) / "output" / f"{secrets.token_hex(4)}.txt"
-
-    def write() -> None:
-        for old in sorted(path.parent.glob("*.txt"), key=lambda each: -each.stat().st_mtime)[SAVED_OUTPUTS - 1 :]:
-            old.unlink()
-        write_private(path, output.kept.encode())
-
     try:
-        await asyncio.to_thread(write)
+        path = await save_output(call.run, output.kept)
     except OSError:  # With a full disk, the start and the end are still worth having.
         return ""
-    reveal_output(call.run)
     return f" {'All of it is' if output.size <= SAVED_BYTES else f'The first {SAVED_BYTES >> 20} MB are'} in {path}"
 
 

@@ -4,8 +4,10 @@ import os
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
+from typing import NamedTuple
 
 from harness_plugin_skills.front_matter import MAX_BYTES, BadFile, read_text
 from harness_plugin_skills.skill_file import MAX_DESCRIPTION, Skill, parse
@@ -17,8 +19,7 @@ HEADING = "Skills: when one fits the task, call load_skill before you begin."
 FIND_MORE = "To find a skill, call load_skill with a few words about it."
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     """A folder of skills or of commands."""
 
     folder: Path
@@ -26,7 +27,7 @@ class Source:
     """For a repository's files, what their links may not lead out of."""
     prefix: str = ""
     """Goes before each name."""
-    variables: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str] = MappingProxyType({})
 
     def check(self, file: str | Path) -> None:
         """Raise `BadFile` unless the file is fit to be opened."""
@@ -111,7 +112,7 @@ def _read(file: str, source: Source, earlier: Catalogue, catalogue: Catalogue) -
     catalogue.parsed[file] = known
     skill = known[1]
     return (
-        replace(skill, name=source.prefix + skill.name, variables=source.variables)
+        skill._replace(name=source.prefix + skill.name, variables=source.variables)
         if source.prefix or source.variables
         else skill
     )

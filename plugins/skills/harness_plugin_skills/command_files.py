@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from harness_core import shorten
 from harness_plugin_skills.catalogue import MAX_DEPTH, MAX_FOLDERS, Source
@@ -15,8 +16,7 @@ HEAD_CHARS = 16_384
 """A listing reads no more of each file."""
 
 
-@dataclass(frozen=True)
-class CommandFile:
+class CommandFile(NamedTuple):
     """A command as it is listed. Its text is read when it is used."""
 
     name: str

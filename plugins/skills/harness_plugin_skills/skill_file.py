@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
+from typing import NamedTuple
 
 from harness_plugin_skills.front_matter import BadFile, field_value, front_matter
 from harness_plugin_skills.templates import argument_names, keys_without_effect
@@ -12,8 +13,7 @@ MAX_DESCRIPTION = 1024
 NAME = re.compile(r"[\w.:-]{1,64}")
 
 
-@dataclass(frozen=True)
-class Skill:
+class Skill(NamedTuple):
     """What a SKILL.md says."""
 
     name: str
@@ -25,7 +25,7 @@ class Skill:
     for_user: bool = True
     argument_names: tuple[str, ...] = ()
     ignored_keys: tuple[str, ...] = ()
-    variables: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str] = MappingProxyType({})
     """Those of the plugin that brings it."""
 
 

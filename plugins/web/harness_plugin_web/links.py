@@ -10,19 +10,18 @@ from harness_core import CallFinished, Prompt, Reply, Run
 
 GIVEN, LINKS = "web_given_urls", "web_urls"
 """Keys in a result's `details`: for a search's hits or the URL that was fetched, and for the URLs in its text."""
-URL = re.compile(r"https?://(?:(?!\]\()[^\s<>\"`，。；！？、（）「」“”]){1,4000}", re.IGNORECASE)
+# These stay text, for `re` to compile at the first fetch: every start imports this module.
+URL = r"(?i)https?://(?:(?!\]\()[^\s<>\"`，。；！？、（）「」“”]){1,4000}"
 PUNCTUATION = ".,;:!?'*_~|"
-PARTS = re.compile(r"([^/]*//[^/?#]*)/?(.*)", re.DOTALL)
+PARTS = r"(?s)([^/]*//[^/?#]*)/?(.*)"
 # Only the commonest endings count, since README.md, setup.py and logger.info are well-formed host names too.
-BARE_HOST = re.compile(
-    r"(?<![\w.@/-])(?:[a-z0-9-]+\.)+(?:com|org|net|edu|gov|io|dev)(?![\w-]|[.:]\w)", re.IGNORECASE | re.ASCII
-)
+BARE_HOST = r"(?ai)(?<![\w.@/-])(?:[a-z0-9-]+\.)+(?:com|org|net|edu|gov|io|dev)(?![\w-]|[.:]\w)"
 HOSTED_RESULTS = ("web_search_result", "web_search_result_location", "url_citation")
 
 
 def urls_in(text: str) -> Iterator[str]:
     """Each URL, without the punctuation of the sentence or the Markdown around it."""
-    for found in URL.finditer(text):
+    for found in re.finditer(URL, text):
         url, depth = found[0], 0
         for index, character in enumerate(url):
             depth += (character in "([") - (character in ")]")
@@ -39,7 +38,7 @@ def _readings(url: str) -> set[str]:
 
 
 def _canonical(url: str) -> str:
-    parts = PARTS.fullmatch(url)
+    parts = re.fullmatch(PARTS, url)
     return f"{parts[1].lower()}/{parts[2]}" if parts else url
 
 
@@ -104,5 +103,5 @@ class Shown:
         for prompt in () if run.parent else unread(Prompt):  # A child's prompt is written by a model.
             written = {reading for url in urls_in(prompt.text) for reading in _readings(url)}
             self._given |= written
-            bare_hosts = {f"https://{host}" for host in BARE_HOST.findall(prompt.text)}
+            bare_hosts = {f"https://{host}" for host in re.findall(BARE_HOST, prompt.text)}
             self._named_sites.update(filter(None, map(_site_of, written | bare_hosts)))

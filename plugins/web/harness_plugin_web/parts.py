@@ -10,6 +10,7 @@ from harness_plugin_web.settings import Settings
 
 if TYPE_CHECKING:
     from harness_plugin_web.fetching import Fetcher
+    from harness_plugin_web.searching import Searcher
 
 
 class Parts:
@@ -40,10 +41,7 @@ class Parts:
         return {engine.name: engine for _, engine in self._plugins.collect("harness_search_engines")}
 
     @cached_property
-    def engine(self) -> SearchEngine:
-        """The one that the settings choose."""
-        if added := self.added_engines.get(self.settings.search):
-            return added
-        from harness_plugin_web.engines import ENGINES
+    def searcher(self) -> "Searcher":
+        from harness_plugin_web.searching import Searcher
 
-        return ENGINES[self.settings.search](self.settings)
+        return Searcher(self.settings, self.added_engines)

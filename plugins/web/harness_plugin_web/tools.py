@@ -1,6 +1,5 @@
 """The two tools as the model sees them. Their machinery is imported by the first call."""
 
-import asyncio
 import math
 from functools import cached_property
 from importlib import import_module
@@ -8,10 +7,8 @@ from types import MappingProxyType
 from typing import Any
 
 from harness_core import Action, Call, Tool, ToolError, ToolResult, in_thread
-from harness_plugin_web.extensions import SearchIncomplete
 from harness_plugin_web.parts import Parts
 from harness_plugin_web.request import Request
-from harness_plugin_web.results import search_result
 
 STRING = {"type": "string"}
 
@@ -40,16 +37,8 @@ class WebSearch(Tool):
         return Action("read", remote=True)
 
     async def execute(self, call: Call) -> ToolResult:
-        settings = self.web.settings
-        await in_thread(lambda: import_module("harness_plugin_web.engines"))
-        try:
-            async with asyncio.timeout(settings.timeout):
-                hits = await self.web.engine.search(call.parsed, settings.results)
-        except SearchIncomplete as incomplete:
-            return search_result(call.parsed, incomplete.hits[: settings.results], failures=str(incomplete))
-        except TimeoutError:
-            raise ToolError(f"The search ({settings.search}) gave no answer in {settings.timeout:g} s.") from None
-        return search_result(call.parsed, hits[: settings.results])
+        await in_thread(lambda: import_module("harness_plugin_web.searching"))
+        return await self.web.searcher.search(call.parsed)
 
 
 class FetchUrl(Tool):
