@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from harness_core import UsageError, suggest
 from harness_plugin_files.temporary import is_temporary
+from harness_plugin_files.timestamps import tick
 from harness_plugin_rewind.listing import Listing, Scope, TooLarge, parents
 from harness_plugin_rewind.states import (
     ABSENT,
@@ -20,7 +21,6 @@ from harness_plugin_rewind.states import (
     State,
     is_copied,
     kind_of,
-    tick,
 )
 from harness_plugin_rewind.workspace import Workspace
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness_plugin_files.temporary import is_temporary
+from harness_plugin_files.timestamps import tick
 from harness_plugin_files.watcher import Watcher
 from harness_plugin_rewind.listing import Listed, Listing, Scope, TooLarge, parents
 from harness_plugin_rewind.settings import MB, Settings
@@ -33,7 +34,6 @@ from harness_plugin_rewind.states import (
     read_state,
     settled_signature,
     signature,
-    tick,
 )
 
 Index = dict[str, tuple[int, str]]

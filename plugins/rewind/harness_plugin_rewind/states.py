@@ -2,11 +2,12 @@
 
 import os
 import stat
-import time
 from collections.abc import Callable
 from enum import StrEnum
 from hashlib import sha256
 from typing import NamedTuple
+
+from harness_plugin_files.timestamps import is_settled
 
 ABSENT = ""
 FILE, LINK, FOLDER = "file", "link", "folder"
@@ -90,14 +91,9 @@ def signature(status: os.stat_result) -> int:
     return hash((status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
 
 
-def tick(status: os.stat_result) -> float:
-    """The seconds within which two writes may get the same time."""
-    return 2 if status.st_ctime_ns % 10**9 == 0 else 0.03
-
-
 def settled_signature(status: os.stat_result) -> int:
     """Take it before reading the path."""
-    return signature(status) if time.time() - status.st_ctime > tick(status) else UNSETTLED
+    return signature(status) if is_settled(status) else UNSETTLED
 
 
 def not_copied(kind: str, status: os.stat_result) -> str:

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import pytest
 
+from harness_plugin_files.timestamps import tick
 from harness_plugin_files.walk import walk
-from harness_plugin_rewind import states
 from harness_plugin_rewind.listing import Listing
 
 
@@ -34,7 +34,7 @@ def test_a_reused_listing_always_equals_a_new_walk(workspace, seed):
             with suppress(OSError):
                 change()
         if chance.random() < 0.5:  # Or nothing would be old enough to reuse.
-            time.sleep(states.tick(workspace.stat()) * 1.1)
+            time.sleep(tick(workspace.stat()) * 1.1)
         walked = [(os.path.relpath(found.entry.path, workspace), found.ignored) for found in walk(workspace)]
         listing.refresh()
         assert sorted(listing.paths.items()) == sorted(walked)

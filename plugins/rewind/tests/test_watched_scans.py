@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness_plugin_files import watcher
+from harness_plugin_files.timestamps import tick
 from harness_plugin_files.workspace.index import Index
 from harness_plugin_rewind import states
 from harness_plugin_rewind.scan import Scanner
@@ -27,7 +28,7 @@ def watch_small_trees(monkeypatch, workspace):
 
 
 def let_times_settle(workspace):
-    time.sleep(states.tick(workspace.stat()) * 1.1)
+    time.sleep(tick(workspace.stat()) * 1.1)
 
 
 def scan(scanner, index, paths=None):

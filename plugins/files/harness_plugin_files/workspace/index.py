@@ -1,11 +1,11 @@
 """Finds links and other paths of interest in a tree, ignored folders included, without listing it all each time."""
 
 import os
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from harness_plugin_files.timestamps import is_settled
 from harness_plugin_files.watcher import Watcher
 
 __all__ = ["PACKAGE_FOLDERS", "signature"]
@@ -21,10 +21,7 @@ def signature(path: str) -> object:
         status = os.stat(path)
     except OSError:
         return None
-    clock_tick = 2 if status.st_ctime_ns % 10**9 == 0 else 0.03
-    if time.time() - status.st_ctime < clock_tick:
-        return object()  # A second change now could get the same time.
-    return status.st_ino, status.st_ctime_ns
+    return (status.st_ino, status.st_ctime_ns) if is_settled(status) else object()
 
 
 @dataclass
