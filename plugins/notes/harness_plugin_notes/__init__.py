@@ -32,7 +32,7 @@ async def notes(
 ) -> str:
     """Your notes for this session; they outlast compaction. edit replaces `old` with `text`; search finds `text`."""
     run = call.run
-    notebook, name = Notebook(run.log, run.blobs), name.strip()
+    notebook, name = Notebook.of(run), name.strip()
     if action == "list":
         return notebook.listing()
     if action == "search":
@@ -80,7 +80,7 @@ class Index(ContextProvider):
             return None
         known: tuple[int, str] = run.state.get(Index, (0, ""))
         if known[0] != last.id:
-            names = list(Notebook(run.log, run.blobs).notes)
+            names = list(Notebook.of(run).notes)
             older = len(names) - NAMES_IN_THE_INDEX
             more = f" and {older} older ones, which `list` shows" if older > 0 else ""
             known = run.state[Index] = last.id, f"Your notes: {', '.join(names[-NAMES_IN_THE_INDEX:]) or 'none'}{more}"

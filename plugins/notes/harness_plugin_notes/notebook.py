@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness_core import Blobs, Entry, Log, ToolError, suggest
+from harness_core import Blobs, Entry, Log, Run, ToolError, suggest
 
 MAX_NOTES, MAX_NAME, MAX_CHARS = 1000, 100, 200_000
 MAX_MATCHES = 50
@@ -29,12 +29,30 @@ class Notebook:
     """A session's notes, as its log has them."""
 
     def __init__(self, log: Log, blobs: Blobs) -> None:
-        self._blobs = blobs
-        latest = {change.name: change for change in log.entries(NoteChanged)}
-        self.notes = {name: change for name, change in latest.items() if change.blob}
-        """The oldest first."""
+        self._log, self._blobs = log, blobs
+        self._notes: dict[str, NoteChanged] = {}
+        self._changes_read = 0
+
+    @classmethod
+    def of(cls, run: Run) -> "Notebook":
+        """The run's notebook, which reads each change in the log once."""
+        notebook: Notebook = run.state.setdefault(cls, cls(run.log, run.blobs))
+        return notebook
+
+    @property
+    def notes(self) -> dict[str, NoteChanged]:
+        """By name, the oldest first."""
+        changes = self._log.entries(NoteChanged)
+        for change in changes[self._changes_read :]:
+            if change.blob:
+                self._notes[change.name] = change
+            else:
+                self._notes.pop(change.name, None)
+        self._changes_read = len(changes)
+        return self._notes
 
     async def read(self, name: str) -> str:
+        """A note's text."""
         if name not in self.notes:
             raise ToolError(f"There is no note {name[:MAX_NAME]!r}.{suggest(name[:MAX_NAME], self.notes)}")
         return (await self._blobs.get(self.notes[name].blob)).decode()
@@ -53,6 +71,7 @@ class Notebook:
         return NoteChanged(name, await self._blobs.put(text.encode()), len(text), title, call)
 
     def listing(self) -> str:
+        """A line for each note."""
         lines = [f"{name} ({note.chars:,} characters): {note.title}" for name, note in self.notes.items()]
         return "\n".join(lines) or "There are no notes."
 
@@ -61,7 +80,7 @@ class Notebook:
         if not (words := query.lower().split()):
             raise ToolError("search needs `text`.")
         matches = []
-        for name in self.notes:
+        for name in list(self.notes):
             for number, line in enumerate((await self.read(name)).splitlines(), 1):
                 if all(word in line.lower() for word in words):
                     start = max(line.lower().find(words[0]) - 100, 0)
