@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -17,6 +18,7 @@ from harness_plugin_files.drafts import Draft, Editor
 from harness_plugin_files.editing import MAX_BYTES, NotFound, regular_file, write_atomically
 from harness_plugin_files.failures import explained
 from harness_plugin_files.locating import as_stored
+from harness_plugin_files.paths import parents
 from harness_plugin_files.rules import Rules
 from harness_plugin_files.seen import fingerprint, last_seen
 
@@ -28,11 +30,17 @@ Seen = dict[str, str | None]
 
 @dataclass
 class _Judged:
-    """The drafts that a call was judged by. They hold while the files are in these `versions`."""
+    """The drafts that a call was judged by, and all that they were made from."""
 
-    call: str
+    arguments: dict[str, Any]
+    seen: Seen
     versions: list[tuple[int, ...] | None]
     drafts: list[Draft]
+
+    def holds(self, call: Call, seen: Seen) -> bool:
+        """Whether to work them out again would give the same."""
+        is_same_call = self.arguments == call.parsed and list(self.seen.items()) == list(seen.items())
+        return is_same_call and self.versions == _versions(list(seen), Rules.of(call.run))
 
 
 def action_on(call: Call, given: str, *, follow: bool = True) -> Action:
@@ -44,7 +52,7 @@ def action_on(call: Call, given: str, *, follow: bool = True) -> Action:
 async def describe(call: Call) -> Action:
     """Describe a call of `write_file`, `edit_file` or `apply_patch`, with its diff."""
     rules, action = Rules.of(call.run), _action(call)
-    call.run.state.pop(_Judged, None)
+    judged = call.run.state.pop(_Judged, None)
     if not all(rules.is_writable(path) for path in action.paths):
         return action
     if any(os.path.lexists(path) and rules.is_hidden(path) for path in action.paths) or _through_a_secret(call, action):
@@ -52,7 +60,9 @@ async def describe(call: Call) -> Action:
         action.preview = _as_given(call, rules.relative(action.paths[0]))
         return action
     seen = {path: last_seen(call.run, path) for path in action.paths}
-    judged = await _with_nearest_lines(call, action, lambda: _work_out(call, seen))
+    if not (judged and judged.holds(call, seen)):  # A call may be judged with its reply, and again as it starts.
+        judged = None  # So that two drafts of a large file are never in memory together.
+        judged = await _with_nearest_lines(call, action, lambda: _work_out(call, seen))
     call.run.state[_Judged] = judged
     action.preview = "".join(draft.diff for draft in judged.drafts)
     return action
@@ -67,8 +77,7 @@ async def apply(call: Call) -> ToolResult:
         with _writing:
             if _action(call).paths != paths:
                 raise ToolError("A path has become a link since the call was judged. Nothing was changed.")
-            holds = judged and judged.call == call.id and judged.versions == _versions(paths, rules)
-            drafts = (judged if holds else _work_out(call, seen)).drafts
+            drafts = (judged if judged and judged.holds(call, seen) else _work_out(call, seen)).drafts
             _commit(drafts, rules)
             return drafts, {draft.path: fingerprint(draft.path) for draft in drafts if draft.known}
 
@@ -156,7 +165,7 @@ def _work_out(call: Call, seen: Seen) -> _Judged:
     else:
         edits = _edits(arguments)
         drafts = [_edited(path, lambda editor: editor.edit(edits), rules, seen)]
-    return _Judged(call.id, versions, drafts)
+    return _Judged(arguments, seen, versions, drafts)
 
 
 def _edited(path: str, change: Callable[[Editor], Draft], rules: Rules, seen: Seen) -> Draft:
@@ -232,9 +241,10 @@ def _commit(drafts: list[Draft], rules: Rules) -> None:
     with ExitStack() as undo:
         for draft in sorted(drafts, key=lambda draft: draft.after is None):
             with explained(draft.path, rules):
-                for folder in reversed([each for each in Path(draft.path).parents if not each.exists()]):
-                    folder.mkdir()
-                    undo.callback(folder.rmdir)
+                missing = takewhile(lambda folder: not os.path.exists(folder), parents(draft.path))
+                for folder in reversed(list(missing)):
+                    os.mkdir(folder)
+                    undo.callback(os.rmdir, folder)
                 _put(draft.path, draft.after, draft.mode)
             undo.callback(_put, draft.path, draft.before, draft.mode)
         undo.pop_all()

@@ -20,7 +20,7 @@ from harness_plugin_files.scratch import expand_scratch, make_scratch_folder, sc
 from harness_plugin_files.settings import Settings
 from harness_plugin_files.walk import with_slashes
 from harness_plugin_files.workspace import names
-from harness_plugin_files.workspace.imports import Imports, imports_in
+from harness_plugin_files.workspace.imports import Imports, imports_in, packages_of
 from harness_plugin_files.workspace.links import Links, find_links
 from harness_plugin_files.workspace.repositories import paths_git_obeys, repositories_above
 
@@ -100,7 +100,11 @@ class Rules:
     @property
     def imports(self) -> Imports:
         """Where this Python imports from."""
-        return imports_in(self.workspace, self._run.harness.plugins)
+        return imports_in(self.workspace, self._own_packages)
+
+    @cached_property
+    def _own_packages(self) -> frozenset[str]:
+        return packages_of(self._run.harness.plugins)
 
     @cached_property
     def too_broad(self) -> bool:
@@ -266,7 +270,8 @@ class Rules:
 
 
 def _lies_in(path: str, places: list[str]) -> bool:
-    return any(may_be_inside(path, place) or may_be_inside(path, os.path.realpath(place)) for place in places)
+    folded = fold(path)
+    return any(inside(folded, fold(name)) for place in places for name in (place, os.path.realpath(place)))
 
 
 def _has_secret_name(path: str) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
-from hashlib import file_digest
+from hashlib import sha256
 
 from harness_core import CallFinished, Run
 
@@ -14,8 +14,8 @@ def fingerprint(path: str) -> str:
     status = os.stat(path)
     if status.st_size > HASHED_UP_TO:
         return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ino}"
-    with open(path, "rb") as file:
-        return file_digest(file, "sha256").hexdigest()[:32]
+    with open(path, "rb", buffering=0) as file:
+        return sha256(file.read()).hexdigest()[:32]
 
 
 @dataclass

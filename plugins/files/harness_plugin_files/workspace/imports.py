@@ -32,17 +32,23 @@ Module = tuple[str, str]
 """A folder on `sys.path`, and the folded name of a module in it."""
 
 
-def imports_in(workspace: str, plugins: Plugins) -> "Imports":
-    """How things stand with `sys.path` as it is now."""
+def packages_of(plugins: Plugins) -> frozenset[str]:
+    """The names of the harness's own packages."""
     points = [plugin.entry_point for plugin in plugins.all.values() if plugin.entry_point]
-    packages = frozenset({"harness_core", *(point.module.partition(".")[0] for point in points)})
-    return _imports(workspace, tuple(map(os.path.abspath, sys.path)), packages)
+    return frozenset({"harness_core", *(point.module.partition(".")[0] for point in points)})
+
+
+def imports_in(workspace: str, packages: frozenset[str]) -> "Imports":
+    """How things stand with `sys.path` as it is now."""
+    search_path = tuple(entry if entry.startswith(os.sep) else os.path.abspath(entry) for entry in sys.path)
+    return _imports(workspace, search_path, packages)
 
 
 class Imports:
     """`packages` names the harness's own packages, wherever they are installed from."""
 
     def __init__(self, workspace: str, search_path: tuple[str, ...], packages: frozenset[str]) -> None:
+        search_path = tuple(map(os.path.abspath, search_path))
         self._packages = [location for name in packages for location in _locations(name)]
         self._installed = [sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"), site.getusersitepackages()]
         self._installed += [p for p in search_path if os.path.basename(p) in PACKAGE_FOLDERS or p.endswith(ARCHIVES)]
