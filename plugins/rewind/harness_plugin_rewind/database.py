@@ -86,7 +86,7 @@ class Database:
         self._connection = sqlite3.connect(folder / FILE_NAME, timeout=60, isolation_level=None)
         self.execute, self.executemany = self._connection.execute, self._connection.executemany
         self.close = self._connection.close
-        self._resets = 0
+        self._resets, self._syncs = 0, True
         try:
             self._prepare()
         except BaseException:
@@ -134,8 +134,11 @@ class Database:
         self._resets += 1
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
-        """A transaction. Other writers wait for it."""
+    def writing(self, *, sync: bool = True) -> Iterator[None]:
+        """A transaction, for which other writers wait. Without `sync`, a power cut may undo it until one with it."""
+        if sync != self._syncs:
+            self.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            self._syncs = sync
         self.execute("BEGIN IMMEDIATE")
         try:
             yield

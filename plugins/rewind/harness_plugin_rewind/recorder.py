@@ -176,7 +176,7 @@ def _paths(call: Call) -> list[str] | None:
 
 def _any_exists(run: Run, paths: list[str]) -> bool:
     """If none does, there is nothing to lose."""
-    return any(os.path.lexists(run.workspace / path) for path in paths)
+    return any(os.path.lexists(os.path.join(run.workspace, path)) for path in paths)
 
 
 def _current_key(root: Run) -> str | None:

@@ -17,7 +17,7 @@ from harness_core import HarnessError
 from harness_plugin_files.temporary import remove_abandoned
 from harness_plugin_rewind.blame import Blame, Subject, Watch
 from harness_plugin_rewind.clues import arrivals
-from harness_plugin_rewind.database import Database
+from harness_plugin_rewind.database import GRACE_SECONDS, Database
 from harness_plugin_rewind.listing import TooLarge, is_rule_file
 from harness_plugin_rewind.scan import NOT_INDEXED, Index, Scan, Scanner
 from harness_plugin_rewind.settings import MB
@@ -100,10 +100,12 @@ class Snapshots:
 
     def end(self, watch: str) -> None:
         """Record what a call has changed, and stop watching it. Raises if some of that could not be found."""
-        row = self._db.execute("SELECT key, paths FROM watches WHERE id = ?", (watch,)).fetchone()
+        row = self._db.execute("SELECT key, paths, began FROM watches WHERE id = ?", (watch,)).fetchone()
         if not row:  # It was pruned meanwhile.
             return
-        key, paths = row[0], json.loads(row[1])
+        key, paths, began = row[0], json.loads(row[1]), row[2]
+        # If a power cut undoes this, the call looks killed, and the next scan finds what it did within the grace.
+        sync = paths is None or time.time() - began > GRACE_SECONDS
 
         def finish(*, copying: bool) -> Scan:
             scan = self._scan(paths, watch, copying=copying)
@@ -111,7 +113,7 @@ class Snapshots:
             return scan
 
         try:
-            self._write(key, lambda: finish(copying=True))
+            self._write(key, lambda: finish(copying=True), sync=sync)
         except (TooLarge, sqlite3.OperationalError):
             # The old content is safe by now, and to put it back, the hash of the new is enough.
             with self._db.writing():
@@ -132,11 +134,11 @@ class Snapshots:
             remarks.insert(0, "A call was cut off. What changed while it ran is taken as its work.")
         return remarks
 
-    def _write(self, key: str, work: Callable[[], object]) -> None:
+    def _write(self, key: str, work: Callable[[], object], *, sync: bool = True) -> None:
         """Do the work in a transaction that keeps to the cap, making room if it does not at first."""
 
         def attempt() -> None:
-            with self._db.writing():
+            with self._db.writing(sync=sync):
                 self._copied_bytes, size_before = 0, self._db.size
                 work()
                 if self._copied_bytes and not self._space.has_room():
