@@ -1,9 +1,10 @@
 """The kernel of harness. Import from here, and from its toolkits `wire`, `frontend` and `testing`."""
 
+from harness_core.api.arguments import Decisions, ResumeArguments, RunArguments
 from harness_core.api.harness import Harness, KeyFunction
 from harness_core.api.partial import partial_outputs
 from harness_core.api.run import Child, Run
-from harness_core.api.runner import Decisions, ResumeArguments, RunArguments, Runner, result_of
+from harness_core.api.runner import Runner, result_of
 from harness_core.api.stored import StoredSessions
 from harness_core.contracts.commands import Command, SlashCommand, SlashContext, SlashReply, stop_signals
 from harness_core.contracts.extensions import (

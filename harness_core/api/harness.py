@@ -2,9 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
-from contextvars import copy_context
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,8 +11,10 @@ from typing import Any, Self, TypeVar, Unpack, overload
 from pydantic import SecretStr
 from typing_extensions import TypeForm
 
+from harness_core.api.arguments import ResumeArguments, RunArguments, prompting, resuming
+from harness_core.api.blocking import run_blocking
 from harness_core.api.run import Run
-from harness_core.api.runner import ResumeArguments, RunArguments, result_of
+from harness_core.api.runner import result_of
 from harness_core.api.stored import StoredSessions
 from harness_core.contracts.extensions import InstructionsFunction
 from harness_core.contracts.functions import ToolLike
@@ -22,15 +22,15 @@ from harness_core.contracts.models import Model
 from harness_core.contracts.settings import CoreOptions
 from harness_core.contracts.store import Blobs, Store
 from harness_core.data.approval import Answer, Approver, Pending
-from harness_core.data.entries import ApprovalAnswered, Configured, Prompt, Stopped
-from harness_core.data.errors import SessionBusy, UsageError, suggest
-from harness_core.data.events import Event, OutputT, Result, RunFinished
+from harness_core.data.entries import Configured, Prompt, Stopped
+from harness_core.data.errors import SessionBusy, UsageError
+from harness_core.data.events import Event, OutputT, Result
 from harness_core.engine import decisions
+from harness_core.engine.background import Background
 from harness_core.engine.calls import close_calls
 from harness_core.engine.channel import Channel
 from harness_core.engine.extensions import of_the_program
-from harness_core.engine.following import events_from, follow_here
-from harness_core.engine.history import history_messages
+from harness_core.engine.following import follow
 from harness_core.engine.journal import CANCEL
 from harness_core.engine.lifecycle import Start, release_session, take_session
 from harness_core.engine.lifetime import Lifetime
@@ -40,7 +40,7 @@ from harness_core.engine.prompts import PromptInput, prompt_parts
 from harness_core.engine.results import store_images
 from harness_core.engine.scheduler import Scheduler
 from harness_core.engine.services import Given, Services, open_store
-from harness_core.engine.state import AgentConfig, RunState, logger
+from harness_core.engine.state import AgentConfig, RunState
 from harness_core.log.log import Log
 from harness_core.log.view import TokenCounter, estimate_tokens
 from harness_core.settings.config import Config
@@ -48,8 +48,6 @@ from harness_core.settings.plugins import Plugins
 from harness_core.storage.sessions import check_session_id, last_setup, load_log
 from harness_core.storage.sqlite import SQLiteStore
 
-POLL_SECONDS = 0.2
-"""How often a session that runs in another process is looked at."""
 KeyFunction = Callable[[Run[Any]], str | Awaitable[str | None] | None]
 """Gives the key for a run's model, or None for the configured one."""
 T = TypeVar("T")
@@ -108,7 +106,7 @@ class Harness(StoredSessions[OutputT]):
         """Masks the secrets that this harness knows. A plugin may `add` its own."""
         self._lazy = lazy
         self._lifetime = Lifetime(self._open, self._close)
-        self._background: set[asyncio.Task[None]] = set()
+        self._background = Background(self._services, self._scheduler, self._new_run, self.kept_open)
         # One in memory is kept from entry to entry, or a second `run_sync` would find it empty.
         self._store = (
             store if isinstance(store, Store) else SQLiteStore(":memory:") if core.store == ":memory:" else None
@@ -146,8 +144,7 @@ class Harness(StoredSessions[OutputT]):
         await self._services.open(self._store, connect=connect and is_named)
 
     async def _close(self) -> None:
-        for task in self._background:
-            task.cancel()
+        self._background.cancel()
         await asyncio.gather(*(self._scheduler.abandon(run, grace=True) for run in self._scheduler.running.values()))
         await self._services.aclose()
 
@@ -182,34 +179,23 @@ class Harness(StoredSessions[OutputT]):
 
         Closing the stream cancels the run, once a tool with side effects has had `grace_seconds` to finish.
         """
-        return self._stream(*self._prompting(prompt, output, arguments))
+        return self._stream(self._session_of(arguments), prompting(prompt, output, arguments))
 
     def stream_resume(
         self, session: str, *, output: Any = None, **arguments: Unpack[ResumeArguments]
     ) -> AsyncGenerator[Event, None]:
         """Carry a session on, after a stop or a crash, with the model, output and instructions of its run."""
-        return self._stream(session, _resuming(output, arguments))
+        return self._stream(session, resuming(output, arguments))
 
     async def start(self, prompt: PromptInput, *, output: Any = None, **arguments: Unpack[RunArguments]) -> str:
         """Start a run that outlives the caller, though not the harness. Returns the session's id."""
-        session, start = self._prompting(prompt, output, arguments)
-        await self._start(session, start)
+        session = self._session_of(arguments)
+        await self._background.start(session, prompting(prompt, output, arguments))
         return session
 
     async def start_resume(self, session: str, *, output: Any = None, **arguments: Unpack[ResumeArguments]) -> None:
         """Like `resume`, without waiting. If a run is going, it gets the decisions."""
-        start = _resuming(output, arguments)
-        try:
-            await self._start(session, start)
-        except SessionBusy:
-            if not start.decisions or start.expect is not None:
-                raise
-            async with self.kept_open():
-                log = await self.log(session)
-                if not start.given.tags.items() <= log.tags.items():
-                    raise
-                answered = await decisions.decide(self.store, self.redactor, log, start.decisions)
-                await self._in_background(self._resume_if_missed(session, replace(start, decisions={}), answered))
+        await self._background.resume(session, resuming(output, arguments))
 
     async def follow(self, session: str, after: int | None = 0) -> AsyncGenerator[Event, None]:
         """The session's events after entry `after`, up to the end of its latest run. Closing this cancels nothing.
@@ -217,22 +203,12 @@ class Harness(StoredSessions[OutputT]):
         With `after=None`, only the events of that run. If this harness runs it, text comes as it streams, and so do
         children's events. Otherwise each reply comes whole.
         """
-        log = None
-        async with self.kept_open():
-            while not ((run := self._scheduler.running.get(session)) and run.started):
-                running = bool(run) or (await self.store.info(session)).running  # Asked first, so no entry is missed.
-                log = await self.log(session, log or Log(session))
-                after = log.before_last_run if after is None else after
-                for event in events_from(log.all[after:]):
-                    yield event
-                after = max(after, len(log.all))
-                if not running:
-                    yield RunFinished(await self.result(log), session=session)
-                    return
-                await asyncio.sleep(0.01 if run else POLL_SECONDS)
-            async with aclosing(follow_here(run, run.log.before_last_run if after is None else after)) as events:
-                async for event in events:
-                    yield event
+        async with (
+            self.kept_open(),
+            aclosing(follow(self.store, self._scheduler, session, after, self.result)) as events,
+        ):
+            async for event in events:
+                yield event
 
     @overload
     async def run(self, prompt: PromptInput, **arguments: Unpack[RunArguments]) -> Result[OutputT]: ...
@@ -258,9 +234,7 @@ class Harness(StoredSessions[OutputT]):
     def run_sync(self, prompt: PromptInput, *, output: TypeForm[T], **arguments: Unpack[RunArguments]) -> Result[T]: ...
     def run_sync(self, prompt: PromptInput, **arguments: Any) -> Result[Any]:
         """`run`, for code that is not async. Where an event loop is running, as in a notebook, it uses a thread."""
-        session = arguments["session"] = (
-            self.new_session_id() if arguments.get("session") is None else arguments["session"]
-        )
+        session = arguments["session"] = self._session_of(arguments)
 
         def cut_short() -> None:  # Ctrl-C is an explicit cancel, so no tool is waited for.
             if run := self.running.get(session):
@@ -275,13 +249,7 @@ class Harness(StoredSessions[OutputT]):
 
         if self._services.is_open:
             raise UsageError("This harness is in use on an event loop, so call `await harness.run` there.")
-        if not _a_loop_is_running():
-            return asyncio.run(once())
-        with ThreadPoolExecutor(1) as pool:
-            try:
-                return pool.submit(copy_context().run, asyncio.run, once()).result()
-            finally:
-                cut_short()
+        return run_blocking(once(), cut_short)
 
     async def steer(self, session: str, prompt: PromptInput) -> None:
         """Send a message that lands before the session's next model call, in whichever process runs it."""
@@ -290,7 +258,7 @@ class Harness(StoredSessions[OutputT]):
             await run.begun.wait()
         async with self.kept_open():
             await self.store.info(session)
-            parts = await store_images(Blobs(self.store, session), prompt_parts(prompt), self.redactor.text)
+            parts = await store_images(Blobs(self.store, session, self.redactor.text), prompt_parts(prompt))
             await decisions.post(self.store, self.redactor, session, Prompt(parts, steering=True))
 
     async def cancel(self, session: str) -> None:
@@ -355,13 +323,6 @@ class Harness(StoredSessions[OutputT]):
         Run(self, self._scheduler, state)
         return state
 
-    def _prompting(self, prompt: PromptInput, output: Any, arguments: RunArguments) -> tuple[str, Start]:
-        given, session = _given(output, arguments, RunArguments), arguments.get("session")
-        start = Start(
-            prompt_parts(prompt), {}, arguments.get("expect"), given, history_messages(arguments.get("history"))
-        )
-        return self.new_session_id() if session is None else session, start
-
     def _stream(self, session: str, start: Start) -> AsyncGenerator[Event, None]:
         events = self._scheduler.stream(session, start, partial(self._new_run, session))
 
@@ -372,49 +333,6 @@ class Harness(StoredSessions[OutputT]):
 
         return events if self._is_entered else while_open()
 
-    async def _start(self, session: str, start: Start) -> None:
-        async with self.kept_open():
-            task = await self._scheduler.start(session, start, partial(self._new_run, session))
-            await self._in_background(asyncio.wait([task]))
-
-    async def _in_background(self, work: Awaitable[object]) -> None:
-        """Go on with something after the present call has returned, and keep the harness open for it."""
-
-        async def keep_open() -> None:
-            async with self.kept_open():
-                try:
-                    await work
-                except Exception:
-                    logger.exception("A session could not be resumed")
-
-        self._background.add(task := asyncio.create_task(keep_open()))
-        task.add_done_callback(self._background.discard)
-        await asyncio.sleep(0)  # So that it has begun.
-
-    async def _resume_if_missed(self, session: str, start: Start, answered: list[Pending]) -> None:
-        """The run that decisions were posted to may end before it sees them."""
-        for asker in {request.session for request in answered}:
-            while any(item.kind == ApprovalAnswered.kind for item in await self.store.inbox(asker)):
-                with suppress(SessionBusy):
-                    return await self._start(session, start)
-                await asyncio.sleep(POLL_SECONDS)
-
-
-def _given(output: Any, arguments: Mapping[str, Any], known: type) -> Given:
-    for unknown in sorted(arguments.keys() - known.__annotations__):
-        raise TypeError(f"There is no argument {unknown!r}.{suggest(unknown, known.__annotations__)}")
-    get = arguments.get
-    return Given(get("model"), output, get("deps"), get("instructions") or "", checked_tags(get("tags")))
-
-
-def _resuming(output: Any, arguments: ResumeArguments) -> Start:
-    decided = decisions.collect_decisions(
-        arguments.get("approve", ()), arguments.get("deny", ()), arguments.get("answers")
-    )
-    return Start(None, decided, arguments.get("expect"), _given(output, arguments, ResumeArguments))
-
-
-def _a_loop_is_running() -> bool:
-    with suppress(RuntimeError):
-        return bool(asyncio.get_running_loop())
-    return False
+    def _session_of(self, arguments: Mapping[str, Any]) -> str:
+        session: str | None = arguments.get("session")
+        return self.new_session_id() if session is None else session

@@ -2,59 +2,15 @@
 
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
-from typing import Any, Protocol, TypedDict, Unpack
+from typing import Any, Protocol, Unpack
 
-from harness_core.contracts.models import Model
+from harness_core.api.arguments import Decisions, ResumeArguments, RunArguments
 from harness_core.contracts.store import SessionSummary
 from harness_core.data.approval import Pending
 from harness_core.data.events import Event, OutputT, Result
 from harness_core.data.messages import Usage
-from harness_core.engine.decisions import Approvals, Denials
-from harness_core.engine.history import HistoryInput
 from harness_core.engine.prompts import PromptInput
 from harness_core.log.log import Log
-
-
-class RunArguments(TypedDict, total=False):
-    """The keywords of `Harness.run`, `stream` and `start`, beside `output`."""
-
-    session: str | None
-    """The session to start or continue. By default, a new one."""
-    model: str | Model | None
-    """For this run, in place of the harness's own."""
-    expect: int | None
-    """Start only if the log has this many entries, as when you last read it."""
-    deps: object
-    """Any object, for tools and plugins to find in `run.deps`. It is never logged or sent."""
-    instructions: str
-    """For this run and its resumes, after the harness's own."""
-    history: HistoryInput | None
-    """What was said before a new session."""
-    tags: Mapping[str, str] | None
-    """Labels to list and sum sessions by. A session keeps them, and a run that gives one another value is refused."""
-
-
-class Decisions(TypedDict, total=False):
-    """The keywords of `Harness.decide`. Each names calls by their `Pending.id`."""
-
-    approve: Approvals
-    """Ids, or a `Decision` for each."""
-    deny: Denials
-    """Ids, or a reason for each."""
-    answers: Mapping[str, str] | None
-    """The answer to each question."""
-
-
-class ResumeArguments(Decisions, total=False):
-    """The keywords of `Harness.resume`, `stream_resume` and `start_resume`, beside `output`."""
-
-    model: str | Model | None
-    """By default, the one that the run was given."""
-    expect: int | None
-    deps: object
-    """Must be given again if the run had any, unless the harness has `make_deps`."""
-    tags: Mapping[str, str] | None
-    """As for `run`, so it is refused if the session has another value."""
 
 
 class Runner(Protocol[OutputT]):

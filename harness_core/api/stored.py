@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Generic, Unpack
 
-from harness_core.api.runner import Decisions
+from harness_core.api.arguments import Decisions
 from harness_core.contracts.output import parse_output
 from harness_core.contracts.store import SessionSummary, Store
 from harness_core.data.approval import Pending

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from harness_core.data.errors import StoreError
 from harness_core.data.messages import Usage
 from harness_core.data.records import Record
+from harness_core.log.masking import Redactor
 
 
 class InboxItem(NamedTuple):
@@ -143,6 +144,8 @@ class Blobs:
 
     store: Store
     session: str
+    mask: Callable[[str], str] = field(default_factory=lambda: Redactor().text)
+    """How `store_images` masks secrets in a file's text. That of `run.blobs` knows all the harness's secrets."""
 
     async def put(self, data: bytes) -> str:
         """Keep the data for as long as the session exists, and return its hash."""

@@ -69,9 +69,7 @@ async def log_history(run: RunState, messages: Sequence[Message]) -> None:
     """Log the messages as if they had been said here. The front end is not sent them, since they are not news."""
     calls: dict[str, ToolCall] = {}
     for message in messages:
-        content = await store_images(
-            run.blobs, [part for part in message.parts if isinstance(part, Text | Image | File)], run.mask
-        )
+        content = await store_images(run.blobs, [p for p in message.parts if isinstance(p, Text | Image | File)])
         if message.role == "tool":
             call = calls[message.call_id]
             status: Status = "error" if message.is_error else "ok"

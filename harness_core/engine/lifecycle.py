@@ -65,7 +65,11 @@ async def release_session(run: RunState, stop: str | None) -> None:
         await run.journal.commit()
         run.services.keep_log(run.log)
     finally:
-        await run.journal.lease.release(stop)
+        try:
+            await run.journal.lease.release(stop)
+        finally:
+            if run.key and not run.parent:
+                await run.services.models.release(run.key)
 
 
 async def drive(run: RunState, start: Start) -> Result[Any]:

@@ -2,12 +2,16 @@
 
 import asyncio
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from harness_core.contracts.models import Model, ModelAdapter, ModelSpec
 from harness_core.data.errors import UsageError
 from harness_core.log.masking import Redactor
 from harness_core.settings.plugins import Plugins
+
+MAX_IDLE_KEYS = 32
+"""Of the keys that runs brought along and no run uses now, how many keep their connections."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class Models:
         self._redactor = redactor
         self._connected: dict[tuple[str, RunKey | None], Model] = {}
         self._windows: dict[Model, int | None] = {}
+        self._users: dict[RunKey, int] = {}
+        """How many runs use each key, the least recently used first."""
         self._lock = asyncio.Lock()
 
     async def connect(self, name: str | Model | None = None, key: RunKey | None = None) -> Model:
@@ -60,7 +66,8 @@ class Models:
         variable = "HARNESS_API_KEY" if key and key == os.environ.get("HARNESS_API_KEY") else None
         if not key and (variable := core.api_key_env) and not (key := os.environ.get(variable)):
             raise UsageError(f"The key is expected in {variable}, which is not set.")
-        self._redactor.add(key)
+        if not run_key:
+            self._redactor.add(key)
         model = await adapter.connect(replace(spec, api_key=key))
         model.key_variable = model.key_variable or variable
         return model
@@ -98,7 +105,26 @@ class Models:
         """Note the window that an overflow error has named."""
         self._windows[model] = tokens
 
+    def hold(self, key: RunKey) -> None:
+        """Note that a run uses this key, until `release`."""
+        if key not in self._users:
+            self._redactor.add(key.secret)
+        self._users[key] = self._users.get(key, 0) + 1
+
+    async def release(self, key: RunKey) -> None:
+        """Note that a run has done with its key, and close the connections of the keys that are longest idle."""
+        self._users[key] = self._users.pop(key) - 1
+        stale = [each for each, users in self._users.items() if not users][:-MAX_IDLE_KEYS]
+        for each in stale:
+            del self._users[each]
+            self._redactor.remove(each.secret)
+        for model in [self._connected.pop((name, each)) for name, each in list(self._connected) if each in stale]:
+            self._windows.pop(model, None)
+            with suppress(Exception):  # It is no fault of the run that is ending.
+                await model.aclose()
+
     async def aclose(self) -> None:
         """Close every model that was connected by name."""
+        self._windows, self._lock = {}, asyncio.Lock()  # The next use may be on another event loop.
         while self._connected:
             await self._connected.popitem()[1].aclose()

@@ -68,19 +68,21 @@ async def take_up(run: RunState, given: Given) -> None:
     agent.output = agent.output if given.output is None else given.output
     run.own_instructions = given.instructions
     if not run.parent:
-        run.deps = (
-            await awaited(services.make_deps(run.public)) if given.deps is None and services.make_deps else given.deps
-        )
-        name = agent.model or run.core.model
-        if (
-            services.key_for
-            and isinstance(name, str)
-            and (key := await awaited(services.key_for(run.public))) is not None
-        ):
-            if not key.strip():  # The adapter would fall back on the environment's key, and bill its owner.
-                raise UsageError(f"The `api_key` function gave an empty key for session {run.session!r}.")
-            run.key = RunKey(name, key.strip())
+        makes_deps = services.make_deps if given.deps is None else None
+        run.deps = await awaited(makes_deps(run.public)) if makes_deps else given.deps
+        run.key = run.key or await _own_key(run)
     run.model = run.own_model = await services.models.connect(agent.model, run.key)
+
+
+async def _own_key(run: RunState) -> RunKey | None:
+    """The key that the program's `api_key` function gives for this run. `release_session` lets it go."""
+    key_for, model = run.services.key_for, run.own_agent.model or run.core.model
+    if not key_for or not isinstance(model, str) or (secret := await awaited(key_for(run.public))) is None:
+        return None
+    if not secret.strip():  # The adapter would fall back on the environment's key, and bill its owner.
+        raise UsageError(f"The `api_key` function gave an empty key for session {run.session!r}.")
+    run.services.models.hold(key := RunKey(model, secret.strip()))
+    return key
 
 
 def recall_model(run: RunState) -> str | Model | None:

@@ -28,7 +28,7 @@ async def screen(run: RunState, parts: list[Content]) -> list[Content]:
     """The prompt as the middleware lets it through, ready to be logged. Raises `Stop` if it is refused."""
     for _, check in run.extensions.screens:
         parts = prompt_parts(await check(run.public, parts))
-    return await store_images(run.blobs, parts, run.mask)
+    return await store_images(run.blobs, parts)
 
 
 async def take_steering(run: RunState) -> None:

@@ -1,7 +1,6 @@
 """What a tool returned, as the entry that is logged: cut to fit the window, with the whole kept as a blob."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -40,7 +39,7 @@ async def finished(run: RunState, call: Call, result: ToolResult) -> CallFinishe
     """The entry for a call that ran."""
     parts, whole = result.parts(), result.full_text
     text = "\n".join([part.text for part in parts if isinstance(part, Text)])
-    attached = await store_images(run.blobs, [part for part in parts if not isinstance(part, Text)], run.mask)
+    attached = await store_images(run.blobs, [part for part in parts if not isinstance(part, Text)])
     if len(text) > ALWAYS_FITS and len(text) > (limit := await result_limit(run)):
         whole = whole or text
         text = _cut(await asyncio.to_thread(run.mask, text), limit, call.id)  # A secret cut in two could not be found.
@@ -72,22 +71,22 @@ def _cut(text: str, limit: int, call_id: str) -> str:
     return f"{head}\n[...]\n{tail.rstrip()}\n{note}"
 
 
-async def store_images(blobs: Blobs, parts: list[Content], mask: Callable[[str], str] = str) -> list[Content]:
+async def store_images(blobs: Blobs, parts: list[Content]) -> list[Content]:
     """The parts with the data of each image and file kept as a blob, so that the log holds only its hash.
 
-    With files, pass `run.mask`: one in whose text it finds a secret is replaced by that text, masked.
+    A file whose text holds a secret is replaced by that text, masked.
     """
-    return [part if isinstance(part, Text) else await _stored(blobs, part, mask) for part in parts]
+    return [part if isinstance(part, Text) else await _stored(blobs, part) for part in parts]
 
 
-async def _stored(blobs: Blobs, part: Image | File, mask: Callable[[str], str]) -> Content:
+async def _stored(blobs: Blobs, part: Image | File) -> Content:
     if part.blob and not part.data:  # It is stored already.
         return part
     if isinstance(part, File) and (image_type := Image.type_of(part.data)):
         part = Image(part.data, image_type)
     if isinstance(part, Image):
         return replace(part, blob=await blobs.put(part.data))
-    text = await in_thread(partial(mask, await in_thread(part.as_text)))
+    text = await in_thread(partial(blobs.mask, await in_thread(part.as_text)))
     # Masking also mends half a surrogate pair, which is no reason to lose a PDF's pages.
     if text.count(MASK) > part.as_text().count(MASK):
         part = File(text.encode(), "text/plain", part.name, extracted=text)

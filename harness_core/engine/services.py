@@ -65,6 +65,7 @@ class Services:
         ]
         for secret in self.config.secrets + passwords:
             self.redactor.add(secret)
+        self.models = Models(plugins, self.redactor)
         self.last_prefix: Prefix = Prefix()
         """Most runs of a harness can share one."""
         self.given_objects: dict[str, Given] = {}
@@ -85,7 +86,6 @@ class Services:
     async def open(self, store: Store | None, *, connect: bool) -> None:
         """Open the configured store unless one is given, and enter the plugins that are context managers."""
         async with AsyncExitStack() as stack:
-            self.models = Models(self.plugins, self.redactor)
             stack.push_async_callback(self.models.aclose)
             self.store = store or await open_store(self.plugins)
             if not store:

@@ -88,7 +88,7 @@ class RunState:
         self.streaming: list[Event] = []
         """What has been shown of the reply that is not logged yet, for a follower who joins now."""
         self.journal = Journal(services.redactor)
-        self.blobs = Blobs(services.store, session)
+        self.blobs = Blobs(services.store, session, self.mask)
         self.usage = Usage()
         self.alerts: list[str] = []
         self.scratch: dict[Any, Any] = {}

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from copy import copy
 from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar
@@ -53,6 +54,7 @@ class Redactor:
     def __init__(self) -> None:
         self._secrets: dict[str, bytes] = {}
         """Each secret, longest first, and how it stands in an entry's JSON."""
+        self._added: Counter[str] = Counter()
         for name, value in os.environ.items():
             if SECRET_NAME.search(name) and looks_like_credential(name, value):
                 self.add(value)
@@ -63,10 +65,19 @@ class Redactor:
         """Mask this value from now on, unless it is under 8 characters, or a plain word under 16."""
         # Masking a placeholder such as "ollama" or "postgres" would garble ordinary text.
         if secret and len(secret) >= (16 if secret.isalpha() else 8) and secret.isprintable():
-            # A call's arguments are JSON, in which a quote or a backslash is spelled differently.
-            spellings = secret, to_json(secret)[1:-1].decode()
-            known = self._secrets | {spelling: to_json(spelling)[1:-1] for spelling in spellings}
-            self._secrets = dict(sorted(known.items(), key=lambda item: -len(item[0])))
+            self._added[secret] += 1
+            if secret not in self._secrets:
+                self._update()
+
+    def remove(self, secret: str) -> None:
+        """Undo one `add`. Every entry is searched for every secret, so the keys of past runs must not pile up."""
+        self._added -= Counter([secret])
+        self._update()
+
+    def _update(self) -> None:
+        # A call's arguments are JSON, in which a quote or a backslash is spelled differently.
+        spellings = {each for secret in self._added for each in (secret, to_json(secret)[1:-1].decode())}
+        self._secrets = {each: to_json(each)[1:-1] for each in sorted(spellings, key=len, reverse=True)}
 
     def text(self, text: str) -> str:
         """The text with each secret masked, and with nothing that UTF-8 cannot hold."""

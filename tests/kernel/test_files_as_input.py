@@ -5,7 +5,7 @@ import io
 import pytest
 from pypdf import PdfWriter
 
-from harness_core import File, Image, Prompt, UsageError
+from harness_core import File, Image, Prompt, UsageError, store_images
 from harness_core.testing import ScriptedModel, call
 
 
@@ -41,6 +41,12 @@ async def test_a_file_is_stored_once_and_each_model_gets_what_it_takes(make_harn
         assert len(await harness.store.blobs_of("s")) == 3  # The PDF, its text, and the other file masked.
         assert b"PDF" not in b"".join(record.data for record in await harness.store.read("s"))
     assert ["may be a scan" in message.text for message in plain.requests[0].messages[:3]] == [True, False, True]
+
+
+async def test_a_plugin_that_stores_a_file_itself_keeps_no_secret(make_harness):
+    async with make_harness(api_key="sk-0123456789") as harness, harness.open("s", create=True) as run:
+        [stored] = await store_images(run.blobs, [File(b"key: sk-0123456789", "text/plain")])
+        assert await run.blobs.get(stored.blob) == b"key: [secret]"
 
 
 async def test_a_wrong_label_is_corrected(make_harness):

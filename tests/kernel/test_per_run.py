@@ -85,6 +85,38 @@ async def test_a_tenants_key_goes_to_its_vendor_alone(make_harness):
         assert harness.redactor.text(keys["a"]) == "[secret]"
 
 
+async def test_the_connections_of_past_tenants_are_closed_and_that_of_a_running_one_is_not(make_harness):
+    opened, finish = set(), asyncio.Event()
+
+    class Connection(ScriptedModel):
+        async def aclose(self):
+            opened.remove(self.name)
+
+    class Counting(Keys):
+        async def connect(self, spec):
+            async def slowly(request):
+                await finish.wait()
+                return "Done."
+
+            opened.add(spec.api_key)
+            return Connection(then=slowly if spec.api_key == key_of("slow") else "Done.", name=spec.api_key)
+
+    def key_of(tenant):
+        return f"sk-0123456789-{tenant}-end"
+
+    arguments = {"plugins": [plugin(model_adapters=[Counting()])], "api_key": lambda run: key_of(run.deps)}
+    async with make_harness(model="one:big", **arguments) as harness:
+        await harness.start("Go", deps="slow")
+        for tenant in range(100):
+            assert (await harness.run("Go", deps=tenant)).stop == "done"
+        kept = {key_of(tenant) for tenant in ("slow", *range(68, 100))}
+        assert opened == kept
+        assert {key for key in map(key_of, ("slow", *range(100))) if harness.redactor.text(key) != key} == kept
+        finish.set()
+        assert (await harness.run("Again", deps=0)).stop == "done"
+    assert not opened
+
+
 async def test_a_session_cannot_change_hands(make_harness):
     async with make_harness(call("whoami"), tools=[whoami]) as harness:
         [request] = (await harness.run("Go", session="s", tags={"tenant": "a"})).pending

@@ -248,7 +248,7 @@ def _check_unchanged(log: Log, expect: int | None) -> None:
 async def _stored(held: Run, message: Message) -> Message:
     """A message that can be logged, because its images and files are blobs."""
     parts = [
-        (await store_images(held.blobs, [part], held.mask))[0] if isinstance(part, Image | File) else part
+        (await store_images(held.blobs, [part]))[0] if isinstance(part, Image | File) else part
         for part in message.parts
     ]
     return replace(message, parts=parts)
