@@ -67,7 +67,9 @@ class StoreContract:
             with pytest.raises(UnknownSession, match="lost"):
                 await attempt
 
-    async def test_mail_reaches_an_idle_holder_and_leaves_with_a_commit(self, store: Store, other: Store) -> None:
+    async def test_an_inbox_item_reaches_an_idle_holder_and_leaves_with_a_commit(
+        self, store: Store, other: Store
+    ) -> None:
         delivered: asyncio.Queue[list[InboxItem]] = asyncio.Queue()
         lease = await _hold(store, deliver=lambda items: delivered.put_nowait(items) if items else None)
         await other.post("s", "prompt", 1, b"{}")
@@ -79,7 +81,7 @@ class StoreContract:
         await other.post("s", "prompt", 1, b"{}")
         assert (await other.inbox("s"))[0].id > item.id
 
-    async def test_mail_is_delivered_by_acquire_and_by_commit(self, store: Store, other: Store) -> None:
+    async def test_the_inbox_is_delivered_by_acquire_and_by_commit(self, store: Store, other: Store) -> None:
         await (await _hold(store)).release()
         await other.post("s", "first", 1, b"{}")
         delivered: list[InboxItem] = []
