@@ -26,6 +26,7 @@ SHAPES = {
     "one code block": lambda n: "```python\n" if n == 0 else "1\n" if n % 8 == 0 else "value + ",
     "argparse.py": lambda n: "```python\n" if n == 0 else REAL_CODE[(n - 1) % len(REAL_CODE)],
     "one table": lambda n: "| a | b |\n|---|---|\n" if n == 0 else ("|\n", "| cell ", "| cell ")[n % 3],
+    "a styled table": lambda n: "| a | b |\n|---|---|\n" if n == 0 else ("|\n", f"| `name{n}` ", "| cell ")[n % 3],
 }
 
 

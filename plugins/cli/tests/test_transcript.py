@@ -19,7 +19,7 @@ from harness_core import (
     ToolCall,
 )
 from harness_core.frontend import request_text
-from harness_plugin_cli.terminal.markdown import LONGEST_BLOCK, LONGEST_LINE, Blocks
+from harness_plugin_cli.terminal.markdown import LONGEST_BLOCK, LONGEST_LINE, Blocks, Markdown
 from harness_plugin_cli.terminal.painting import Painter
 from harness_plugin_cli.terminal.transcript import Transcript
 
@@ -127,3 +127,31 @@ def test_a_deferred_call_and_a_blocked_prompt_are_explained_and_code_is_coloured
     shown = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(lines))
     assert re.search(r"\x1b\[\d+mif", lines[1]) and shown.count("word") == 20 and "        return" in shown
     assert shown.endswith("○ deploy  still waits for approval\n\n■ Blocked: It names a customer.")
+
+
+def test_a_tables_cells_are_aligned_and_only_the_wide_columns_wrap():
+    table = """\
+| name | size | note |
+|:-:|--:|---|
+| **a** | 1 | 中文 and `code` |
+| | 22222 | several words that take more than one line |
+| b \\| c | 3 | one_word_that_is_longer_than_its_column |
+"""
+    assert drawn(Reply([Text(table)]), columns=40).splitlines()[1:] == [
+        "  name    size  note",
+        "  ─────────────────────────────────────",
+        "    a        1  中文 and code",
+        "         22222  several words that take",
+        "                more than one line",
+        "  b | c      3  one_word_that_is_longer",
+        "                _than_its_column",
+    ]
+
+
+def test_a_table_keeps_its_markup_and_its_place_among_other_blocks():
+    text = (
+        "- item\n\n  | a | b |\n  |---|---|\n  | **bold** | plain |\n\nBetween\n\n| c |\n|---|\n| [d](http://e.test) |"
+    )
+    shown = "\n".join(Painter(lambda: 40).wrapped(Markdown(text)))
+    assert "\n     \x1b[1mbold\x1b[0m  plain\n\n  Between\n\n" in shown
+    assert re.sub(r"\x1b\[\d+m", "", shown).endswith("\n  d (http://e.test)")

@@ -17,10 +17,10 @@ from rich.rule import Rule
 from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.syntax import Syntax
-from rich.table import Table
 from rich.text import Text
 
 from harness_core import printable
+from harness_plugin_cli.terminal.tables import Table, with_plain_cells_taken_out
 
 FENCE = re.compile(r"\s*(?:(?:[-*+]|\d+[.)])\s+)?(`{3,}(?=[^`]*$)|~{3,})")
 TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[\s|:-]+$")
@@ -88,16 +88,6 @@ class _Rule(markdown.HorizontalRule):
         yield Rule(style="dim")
 
 
-class _Table(markdown.TableElement):
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        for table in super().__rich_console__(console, options):
-            if isinstance(table, Table):
-                table.show_edge = False
-                for column in table.columns:
-                    column.overflow = "fold"
-            yield table
-
-
 class Markdown(markdown.Markdown):
     """Rich's Markdown, with our own look for some of its elements."""
 
@@ -107,13 +97,13 @@ class Markdown(markdown.Markdown):
         "heading_open": _Heading,
         "hr": _Rule,
         "list_item_open": _Item,
-        "table_open": _Table,
+        "table_open": Table,
     }
 
     def __init__(self, text: str, *, coloured: bool = True) -> None:
         """Code that is still arriving is drawn at every frame, so it is not `coloured` until it is final."""
         super().__init__("", hyperlinks=False)  # A link shows where it leads.
-        self.parsed = PARSER.parse(printable(text))
+        self.parsed = list(with_plain_cells_taken_out(PARSER.parse(printable(text))))
         for block in () if coloured else self.parsed:
             block.info = "" if block.type == "fence" else block.info
         for token in (child for block in self.parsed for child in block.children or ()):
