@@ -419,3 +419,14 @@ def test_a_person_who_runs_it_is_told_what_it_is_for(workspace):
     command = [sys.executable, "-m", "harness_core", "acp", "--model", "scripted"]
     ran = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, cwd=workspace)
     assert (ran.returncode, ran.stdout) == (2, "") and "Add it to your editor" in ran.stderr
+
+
+async def test_a_call_that_a_new_prompt_leaves_waiting_says_so(scripted_server, workspace):
+    server = scripted_server(shell("touch -m b"), "Meanwhile, hello.")
+    async with editor(server, workspace, answers=["whatever"] * 2, env={"HARNESS_KEEP_PENDING": "true"}) as zed:
+        await zed.say("Go")
+        await zed.say("Say hello")
+    assert "Meanwhile, hello." in zed.text() and not (workspace / "b").exists()
+    changes = [words(update.content or ()) for update in zed.of("tool_call_update")]
+    assert sum("This call still waits for approval." in text for text in changes) == 1
+    assert [made.status for made in zed.calls()] == ["pending"]

@@ -8,6 +8,7 @@ import time
 from contextlib import ExitStack
 
 import pytest
+from documents import pdf
 from real_parts import wait_until
 from terminal_tmux import HARNESS, LISTENING, READY, terminal
 
@@ -278,3 +279,23 @@ def test_the_first_question_offers_the_sandbox_from_now_on(start, cli, workspace
     assert cli("run", "More", "--model", "m", "--base-url", server.url).returncode == 0
     assert {path.name for path in workspace.iterdir()} == {"one", "two", "three"}
     assert "in a sandbox" in server.requests[-1]["messages"][0]["content"]
+
+
+def test_a_mentioned_pdf_is_attached_and_a_missing_one_stays_a_word(start, workspace, scripted_server):
+    (workspace / "bill.pdf").write_bytes(pdf("The total is 42.").data)
+    server = scripted_server("It is 42.")
+    term = start(server)
+    term.wait(READY)
+    term.send("Compare @bill.pdf with @gone.pdf now")
+    prompt = " ".join(term.wait("It is 42.").partition("› ")[2].split())
+    assert prompt.startswith("Compare @bill.pdf with @gone.pdf now [bill.pdf] It is 42.")
+    assert "The total is 42." in json.dumps(said(server))
+
+
+def test_a_turn_to_the_fallback_model_is_shown_with_its_reason(start, scripted_server):
+    server = scripted_server(401, "From the spare.")
+    term = start(server, "--fallback spare")
+    term.wait(READY)
+    term.send("Go")
+    assert re.search(r"! Turning to \S*spare\. .*401.*From the spare\.", term.wait("From the spare."), re.DOTALL)
+    assert [request["model"] for request in server.requests] == ["m", "spare"]
