@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from harness_core import Again, Alert, CallFinished, CallStarted, LoopEvaluator, Middleware, Prompt, Run, Stopped
@@ -11,6 +12,8 @@ from harness_plugin_loop.settings import SHELL, Settings
 
 REMINDER = "Before you finish:"
 TASK_CHARS, NAMES_SHOWN = 1500, 10
+CLOCK_TICK = 0.01
+"""The seconds by which a file's time may lag behind the clock."""
 # These stay text, for `re` to compile when a check first needs them: every start imports this module.
 _CODE = (
     r"(?i)\.(py|pyi|ipynb|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|swift|cs|[ch](pp|xx)?|cc|mm?|rb|php|pl|lua|dart"
@@ -18,14 +21,14 @@ _CODE = (
 )
 _RUNS_NO_CODE = (
     r"(?s)\s*((cd|pwd|ls|tree|find|cat|head|tail|nl|wc|grep|rg|sed|awk|sort|diff|echo|printf|git|cp|mv|rm|mkdir|touch"
-    r"|chmod|stat|file|which|true)(\s.*)?)?"
+    r"|chmod|tee|stat|file|which|true)(\s.*)?)?"
 )
 _QUOTED = r"""(?sm)'[^']*'|"[^"]*"|<<-?\s*['"]?(\w+)['"]?.*?\n\1$"""
 
 
 @dataclass
 class Evidence:
-    """What the log says of the code that file tools have changed since the prompt."""
+    """What the log says of the code that has been changed since the prompt."""
 
     not_run: dict[str, None] = field(default_factory=dict)
     """Files that were changed after the last command that ran code, in order."""
@@ -37,22 +40,40 @@ class Evidence:
     @classmethod
     def of(cls, run: Run) -> "Evidence":
         """Read it off the log."""
-        evidence, actions = cls(), {}
+        evidence, starts = cls(), {}
         for entry in since_the_prompt(run):
             evidence.wrote_todos |= entry.kind == "todo.list"
             evidence.reminded |= isinstance(entry, Again) and entry.feedback.startswith(REMINDER)
             if isinstance(entry, CallStarted):
-                actions[entry.call] = entry.action
-            elif isinstance(entry, CallFinished) and (action := actions.get(entry.call)):
-                if action.effect == "write" and entry.status == "ok" and not action.command:
-                    names = (os.path.relpath(path, run.workspace) for path in action.paths if os.path.exists(path))
-                    changed = {name: None for name in names if re.search(_CODE, name) and not name.startswith("..")}
-                    evidence.not_run |= changed
-                    evidence.not_passed |= changed
-                elif (action.command or "exit_code" in entry.details) and _runs_code(action.command):
+                starts[entry.call] = entry
+            elif isinstance(entry, CallFinished) and (start := starts.get(entry.call)):
+                action = start.action
+                if (action.command or "exit_code" in entry.details) and _runs_code(action.command):
                     evidence.not_run = {}
                     evidence.not_passed = {} if entry.details.get("exit_code") == 0 else evidence.not_passed
+                elif action.command:
+                    evidence._note_changed(run, _edited_by(start, entry))
+                elif action.effect == "write" and entry.status == "ok":
+                    evidence._note_changed(run, action.paths)
         return evidence
+
+    def _note_changed(self, run: Run, paths: Iterable[str]) -> None:
+        names = (os.path.relpath(path, run.workspace) for path in paths if os.path.exists(path))
+        changed = dict.fromkeys(name for name in names if _CODE.search(name) and not name.startswith(".."))
+        self.not_run |= changed
+        self.not_passed |= changed
+
+
+def _edited_by(start: CallStarted, end: CallFinished) -> Iterator[str]:
+    """The code files that a command names and that changed while it ran, as with `sed -i` or `cat > app.py`."""
+    for word in filter(_CODE.search, re.findall(r"[\w./@+-]+", start.action.command)):
+        with suppress(OSError):
+            if (
+                start.time - CLOCK_TICK
+                <= os.stat(path := os.path.join(start.action.directory, word)).st_mtime
+                <= end.time
+            ):
+                yield path
 
 
 def _runs_code(command: str) -> bool:

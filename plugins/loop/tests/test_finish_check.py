@@ -1,5 +1,7 @@
 """The reminder before an answer, and the alert after it."""
 
+import os
+
 import pytest
 from files_calls import yes
 
@@ -38,6 +40,23 @@ async def test_code_that_was_not_run_gets_one_reminder_and_is_reported(finish, a
 )
 async def test_a_question_prose_and_tested_code_cost_no_request(finish, calls):
     assert await finish(*calls) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("command", "edits"),
+    [
+        ("sed -i.bak s/1/2/ app.py", True),
+        ("cat > 'app.py' <<EOF\nprint(2)\nEOF", True),
+        ("echo 'print(2)' | tee ./app.py", True),
+        ("sed -n 1p app.py", False),
+        ("sed -i.bak s/1/2/ app.py && sh -c true", False),
+    ],
+)
+async def test_an_edit_by_a_command_counts_like_that_of_a_file_tool(finish, workspace, command, edits):
+    (workspace / "app.py").write_text("print(1)\n")
+    os.utime(workspace / "app.py", (1, 1))
+    reminders, alerts = await finish(shell(command))
+    assert ["app.py" in text for text in reminders + alerts] == [True, True] * edits
 
 
 async def test_a_failing_command_is_no_proof(finish):
