@@ -59,14 +59,18 @@ class Evidence:
 
     def _note_changed(self, run: Run, paths: Iterable[str]) -> None:
         names = (os.path.relpath(path, run.workspace) for path in paths if os.path.exists(path))
-        changed = dict.fromkeys(name for name in names if _CODE.search(name) and not name.startswith(".."))
+        changed = dict.fromkeys(name for name in names if _is_code(name) and not name.startswith(".."))
         self.not_run |= changed
         self.not_passed |= changed
 
 
+def _is_code(name: str) -> bool:
+    return bool(re.search(_CODE, name))
+
+
 def _edited_by(start: CallStarted, end: CallFinished) -> Iterator[str]:
     """The code files that a command names and that changed while it ran, as with `sed -i` or `cat > app.py`."""
-    for word in filter(_CODE.search, re.findall(r"[\w./@+-]+", start.action.command)):
+    for word in filter(_is_code, re.findall(r"[\w./@+-]+", start.action.command)):
         with suppress(OSError):
             if (
                 start.time - CLOCK_TICK
