@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from difflib import unified_diff
 from itertools import islice
 from pathlib import Path
@@ -102,7 +103,8 @@ async def assert_replays(harness: Harness, recording: Recording | str | Path, *,
         for answer in answers:
             if (answer.tool, answer.arguments) == (request.tool, call_text(request.arguments, workspace)):
                 answers.remove(answer)
-                return answer.decision
+                edits = json.dumps(answer.decision.arguments).replace(WORKSPACE, json.dumps(workspace)[1:-1])
+                return replace(answer.decision, arguments=json.loads(edits))
         answered = approver(request) if approver else None
         return await answered if inspect.isawaitable(answered) else answered
 

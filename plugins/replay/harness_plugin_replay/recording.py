@@ -118,9 +118,13 @@ class Recording(BaseModel):
                     text = portable(entry.text, workspace)
                     self.prompts.append(Said(text=text, replies=len(step_of), steering=entry.steering))
                 case ApprovalAnswered(request=request):
-                    decision = Decision(entry.decision.approved, entry.decision.text)  # A test lays down no rule.
+                    # Without its scope, because a test lays down no rule.
+                    edits = json.loads(call_text(entry.decision.arguments, workspace))
+                    decision = Decision(entry.decision.approved, entry.decision.text, arguments=edits)
                     arguments = call_text(request.arguments, workspace)
                     self.answers.append(Answered(tool=request.tool, arguments=arguments, decision=decision))
+                case Reply(imported=True):  # As a step, its calls would be run for the first time.
+                    raise UsageError(f"Session {log.session!r} began with `history=`, so it cannot be replayed.")
                 case Reply():
                     spoken = (step_of.get(m.entry) for m in reversed(branch.view) if m.role == "assistant")
                     calls = [part for part in entry.parts if isinstance(part, ToolCall)]
@@ -139,10 +143,12 @@ class Recording(BaseModel):
             branch.add(entry)
 
     def save(self, path: str | Path) -> None:
+        """Write it as JSON that only its owner can read."""
         write_versioned(Path(path), FORMAT, self.model_dump(mode="json"))
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
+        """Read what `save` wrote, or raise `UsageError`."""
         try:
             recording = cls.model_validate(read_versioned(Path(path), FORMAT))
         except ValidationError as error:

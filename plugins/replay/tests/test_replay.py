@@ -1,6 +1,6 @@
 import pytest
 
-from harness_core import File, Run, UsageError, tool
+from harness_core import Decision, File, Run, UsageError, tool
 from harness_core.testing import call
 from harness_plugin_replay import Recording, assert_replays
 
@@ -29,6 +29,33 @@ async def recording(make_harness, tmp_path):
 async def test_an_unchanged_program_replays_with_its_children_steering_and_approvals(make_harness, recording):
     async with make_harness(tools=tools()) as harness:
         assert (await assert_replays(harness, recording)).text == "You are welcome."
+
+
+async def test_a_call_that_the_approver_changed_is_replayed_as_changed(make_harness, workspace, tmp_path):
+    paid = []
+
+    @tool(approval=True)
+    def pay(amount: int, receipt: str = "") -> None:
+        paid.append((amount, receipt))
+
+    def approver(request):
+        return Decision(True, arguments={"amount": 5, "receipt": str(workspace / "r")})
+
+    async with make_harness(call("pay", amount=500), "Paid.", tools=[pay], approver=approver) as harness:
+        await harness.run("Pay.", session="s")
+        (await Recording.of(harness.store, "s")).save(tmp_path / "run.json")
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    async with make_harness(tools=[pay], workspace=elsewhere) as harness:
+        await assert_replays(harness, tmp_path / "run.json")
+    assert paid == [(5, str(workspace / "r")), (5, str(elsewhere / "r"))]
+
+
+async def test_an_imported_history_is_not_taken_for_steps(make_harness):
+    history = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
+    async with make_harness("Done.") as harness:
+        await harness.run("Go.", session="s", history=history)
+        with pytest.raises(UsageError, match="history="):
+            await Recording.of(harness.store, "s")
 
 
 async def test_the_first_difference_is_shown(make_harness, recording):
