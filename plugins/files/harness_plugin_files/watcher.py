@@ -6,8 +6,10 @@ import stat
 import sys
 import weakref
 from bisect import bisect_left
+from itertools import chain
 from pathlib import Path
 
+from harness_plugin_files.open_files import OpenFiles
 from harness_plugin_files.paths import inside
 
 __all__ = ["Watcher"]
@@ -23,6 +25,7 @@ class Watcher:
 
     It uses inotify directly, because its queue can be read at a given moment, with nothing still on its way through
     a thread. Each file has a watch of its own, since a folder's watch misses what is written through a hard link.
+    A write through a memory map gives no event until the file is closed, so files that may be mapped are reported too.
     Where it cannot be sure, `changed` gives None, and the caller looks at everything.
     """
 
@@ -52,6 +55,10 @@ class Watcher:
         self._mask = int(content | names | flags.ONESHOT | flags.DONT_FOLLOW)
         self._paths_by_watch: dict[int, list[str]] = {}
         self._folder_inodes: dict[str, int] = {}
+        self._files_by_inode: dict[int, list[str]] = {}
+        self._files_of_others: set[str] = set()
+        """What another user's processes have open cannot be seen."""
+        self._open_files = OpenFiles()
         self._quiet: set[str] = set()
         self._changed: set[str] = set()
         self._is_running = True
@@ -73,12 +80,18 @@ class Watcher:
             self._stop()
         elif stat.S_ISDIR(status.st_mode) and self._folder_inodes.setdefault(path, status.st_ino) != status.st_ino:
             self._forget_trees([path])
+        elif stat.S_ISREG(status.st_mode):
+            if status.st_uid != os.geteuid():
+                self._files_of_others.add(path)
+            elif path not in (names := self._files_by_inode.setdefault(status.st_ino, [])):
+                names.append(path)
         return status
 
     def changed(self) -> set[str] | None:
-        """The paths that may have changed since they were looked at, each reported once. None if that is not known."""
+        """The paths that may have changed since they were looked at, or None if that is not known."""
         if not self._is_running:
             return None
+        mappable = self._mappable()  # Before the events are read, which tell of a file that is closed meanwhile.
         events = self._inotify.read(timeout=0)
         has_overflowed = any(event.wd == -1 for event in events)
         if has_overflowed or self._where() != self._place:
@@ -90,7 +103,14 @@ class Watcher:
         self._forget_trees([folder for folder in folders if self._folder_inodes[folder] != _inode(folder)])
         changed, self._changed = self._changed, set()
         self._quiet -= changed
-        return changed
+        self._files_of_others -= changed
+        return changed | mappable | self._files_of_others
+
+    def _mappable(self) -> set[str]:
+        """The watched files that one of this user's processes may be writing through a map."""
+        names = self._open_files.mappable() if self._files_by_inode else set()
+        paths = ([name] if isinstance(name, str) else self._files_by_inode.get(name, []) for name in names)
+        return self._quiet.intersection(chain.from_iterable(paths))
 
     def _forget_trees(self, folders: list[str]) -> None:
         """These were moved or replaced, so the watches below them may be on files that are now elsewhere."""

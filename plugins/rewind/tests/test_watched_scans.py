@@ -4,8 +4,10 @@ import mmap
 import os
 import random
 import shutil
+import subprocess
+import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -39,7 +41,7 @@ def scan(scanner, index, paths=None):
     return sorted(difference[:3] for difference in found.differences)
 
 
-def random_changes(chance, workspace, outside):
+def random_changes(chance, workspace, outside, held):
     def somewhere():
         return workspace.joinpath(*chance.choices("abc", k=chance.randint(1, 3)))
 
@@ -54,6 +56,13 @@ def random_changes(chance, workspace, outside):
     def write_through_memory():
         with existing().open("r+b") as file, suppress(ValueError), mmap.mmap(file.fileno(), 0) as memory:
             memory[:1] = chance.randbytes(1)
+
+    def write_through_memory_and_hold_on():
+        file = held.enter_context(existing().open("r+b"))
+        with suppress(ValueError):
+            memory = held.enter_context(mmap.mmap(file.fileno(), 0))
+            memory[:1] = chance.randbytes(1)
+            chance.choice([file, memory]).close()
 
     def replace_with_a_copy():
         moved = (folder := existing(Path.is_dir)).rename(outside / str(chance.random()))
@@ -75,14 +84,22 @@ def random_changes(chance, workspace, outside):
         lambda: (somewhere().parent / ".gitignore").unlink(),
         write_through_a_hard_link,
         write_through_memory,
+        *[write_through_memory_and_hold_on] * 2,
+        held.close,
         replace_with_a_copy,
     ]
 
 
+@pytest.fixture
+def held():
+    with ExitStack() as stack:
+        yield stack
+
+
 @pytest.mark.parametrize("seed", range(4))
-def test_watching_finds_what_a_full_scan_finds(workspace, tmp_path_factory, seed):
+def test_watching_finds_what_a_full_scan_finds(workspace, tmp_path_factory, held, seed):
     chance = random.Random(seed)
-    changes = random_changes(chance, workspace, tmp_path_factory.mktemp("outside"))
+    changes = random_changes(chance, workspace, tmp_path_factory.mktemp("outside"), held)
     scanner, index = Scanner(workspace, Settings(), []), {}
     folders = Index(str(workspace), mark=bool)
     for _ in range(50):
@@ -116,6 +133,41 @@ def test_only_what_changed_is_looked_at(workspace, monkeypatch):
     monkeypatch.setattr(os, "lstat", lambda path: looked_at.append(str(path)) or lstat(path))
     assert [path for path, *_ in scan(scanner, index)] == ["7.txt"]
     assert [os.path.basename(path) for path in looked_at if path.endswith(".txt")] == ["7.txt"]
+
+
+MAPPING_PROGRAM = """
+import ctypes, mmap, os, sys
+
+libc, descriptor = ctypes.CDLL(None), os.open(sys.argv[1], os.O_RDWR)
+libc.mmap.restype = ctypes.c_void_p
+memory = libc.mmap(None, 3, mmap.PROT_WRITE, mmap.MAP_SHARED, descriptor, ctypes.c_long(0))
+os.close(descriptor)  # Python's own mmap would keep one.
+input("mapped\\n")
+ctypes.memmove(memory, b"new", 3)
+input("written\\n")
+"""
+
+
+@pytest.mark.parametrize("through_a_hard_link", [False, True])
+def test_a_write_through_a_map_that_is_older_than_the_watch_is_found(workspace, tmp_path, through_a_hard_link):
+    (mapped := workspace / "mapped").write_text("old")
+    os.link(mapped, link := tmp_path / "link")
+    command = [sys.executable, "-c", MAPPING_PROGRAM, link if through_a_hard_link else mapped]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as program:
+        program.stdout.readline()
+        scanner, index = settled_scanner(workspace, 3)
+        program.stdin.write(b"\n")
+        program.stdout.readline()
+        assert [path for path, *_ in scan(scanner, index)] == ["mapped"]
+        program.stdin.write(b"\n")
+
+
+def test_another_users_files_are_always_looked_at(workspace, monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: workspace.stat().st_uid + 1)
+    scanner, index = settled_scanner(workspace, 3)
+    with (workspace / "1.txt").open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        memory[:] = b"new"
+        assert [path for path, *_ in scan(scanner, index)] == ["1.txt"]
 
 
 def test_more_changes_than_the_kernel_can_queue_are_all_found(workspace):
