@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 import shlex
 import sys
 from argparse import Namespace
@@ -23,7 +24,7 @@ from harness_core import (
 from harness_plugin_rewind.database import ROOT_FOLDER, bytes_on_disk
 from harness_plugin_rewind.diffs import SessionChanges, as_patch, session_changes
 from harness_plugin_rewind.entries import unfinished
-from harness_plugin_rewind.plan import Choices
+from harness_plugin_rewind.plan import Choices, Plan
 from harness_plugin_rewind.pruning import prune, store_folders
 from harness_plugin_rewind.recorder import Recorder
 from harness_plugin_rewind.rewinding import Outcome, Request, rewind
@@ -139,9 +140,7 @@ def describe(outcome: Outcome, *, dry_run: bool, undo_with: str) -> str:
     where = f"before turn {route.turn}: {shorten(route.prompt)}" if route.turn else "before the last rewind."
     lines = [f"{'This would go' if dry_run else 'Went'} back to {where}"]
     lines += [f"Stopped {outcome.jobs} background job{'s' * (outcome.jobs > 1)}."] if outcome.jobs else []
-    steps = sorted(files.steps.items())
-    lines += _some(_step(path, *states) + (" *" if path in files.unsure else "") for path, states in steps)
-    lines += [] if files.steps else ["No file changes."]
+    lines += _steps(files) or ["No file changes."]
     if not files.unsure.isdisjoint(files.steps):
         remedy = "rewind" if dry_run else "undo this, and rewind again"
         lines.append(f"* Taken for a command's work. If the change was yours, {remedy} with --keep PATH.")
@@ -149,6 +148,16 @@ def describe(outcome: Outcome, *, dry_run: bool, undo_with: str) -> str:
         lines += [heading, *_some(f"  {_name(path)} ({_name(why)})" for path, why in paths.items())] if paths else []
     lines += outcome.caveats
     return "\n".join([*lines, f"To undo this: {undo_with}"] if route.turn and not dry_run else lines)
+
+
+def _steps(files: Plan) -> list[str]:
+    """Any step may take back the user's own edit, so only what is in a folder that goes or comes whole is cut."""
+    whole = {path for path, states in files.steps.items() if ABSENT in states and FOLDER in map(kind_of, states)}
+    is_long = len(files.steps) > SHOWN
+    shown = sorted(path for path in files.steps if not (is_long and os.path.dirname(path) in whole))
+    lines = [_step(path, *files.steps[path]) + " *" * (path in files.unsure) for path in shown]
+    hidden = len(files.steps) - len(shown)
+    return [*lines, f"  and {hidden:,} more in these folders"] if hidden else lines
 
 
 def _step(path: str, now: str, wanted: str) -> str:
