@@ -66,6 +66,8 @@ class Rules:
         """More paths to treat as secret. A policy that denies reading some puts them here: searches skip them."""
         self.confirmed: dict[str, Collection[str]] = {}
         """By call id, paths that a command visibly writes. A policy that has the user confirm it puts them here."""
+        self.unwritable: dict[str, Collection[str]] = {}
+        """By call id, files and folders that a command cannot change. A sandbox, or a proof, puts them here."""
         self.links: Links | None = None
         """The workspace's links. They are looked for when first needed."""
 

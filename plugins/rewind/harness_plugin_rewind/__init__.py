@@ -25,6 +25,7 @@ from harness_core import (
     Verdict,
     hookimpl,
 )
+from harness_plugin_rewind.alibis import Witness
 from harness_plugin_rewind.entries import Recording, Rewinding, Rewound, Unrecorded, names_what_it_writes
 from harness_plugin_rewind.notices import tell_of_rewinds
 from harness_plugin_rewind.settings import Settings
@@ -61,7 +62,7 @@ class Plugin(Middleware, ApprovalPolicy):
 
     @hookimpl
     def harness_middleware(self) -> list[Middleware]:
-        return [self]
+        return [self, Witness()]
 
     @hookimpl
     def harness_approval_policies(self) -> list[ApprovalPolicy]:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from harness_plugin_rewind.alibis import Alibi
 from harness_plugin_rewind.clues import mentions, only_copies
 from harness_plugin_rewind.listing import Scope, parents
 from harness_plugin_rewind.scan import NOT_INDEXED, Difference, Index
@@ -55,6 +56,8 @@ class Watch:
     began: float
     alive_until: float
     """Infinite for a call that is still running."""
+    alibi: Alibi | None = None
+    """Known only to the scan with which the call ends."""
 
     @cached_property
     def scope(self) -> Scope | None:
@@ -98,6 +101,8 @@ class Blame:
     def _sees(self, watch: Watch, found: Difference) -> bool:
         if watch.scope:
             return found.path in watch.scope
+        if watch.alibi and watch.alibi.covers(self._top + found.path):
+            return False
         # A file that comes into view was not made. The change of the folder that hid it stands for all in it.
         return found.path in self._index or not self._was_hiding(os.path.dirname(found.path))
 

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from harness_core import Branched, Call, Config, HarnessError, Pause, Prompt, Run, ToolResult, Verdict
 from harness_plugin_files.rules import Rules
+from harness_plugin_rewind.alibis import take_alibi
 from harness_plugin_rewind.blame import Subject
 from harness_plugin_rewind.database import PULSE_SECONDS, explained, folder_for
 from harness_plugin_rewind.entries import Recording, Unrecorded
@@ -135,7 +136,8 @@ class Recorder:
             return await call_next()
         finally:
             try:
-                await self.use(run, lambda snapshots: snapshots.end(watch))
+                alibi = take_alibi(call)
+                await self.use(run, lambda snapshots: snapshots.end(watch, alibi))
             except HarnessError as error:
                 _note(root, error)
             finally:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from harness_core import HarnessError
 from harness_plugin_files.temporary import remove_abandoned
+from harness_plugin_rewind.alibis import Alibi
 from harness_plugin_rewind.blame import Blame, Subject, Watch
 from harness_plugin_rewind.clues import arrivals
 from harness_plugin_rewind.database import GRACE_SECONDS, Database
@@ -98,7 +99,7 @@ class Snapshots:
         self.pulse_file(watch).touch(0o600)
         return watch
 
-    def end(self, watch: str) -> None:
+    def end(self, watch: str, alibi: Alibi | None = None) -> None:
         """Record what a call has changed, and stop watching it. Raises if some of that could not be found."""
         row = self._db.execute("SELECT key, paths, began FROM watches WHERE id = ?", (watch,)).fetchone()
         if not row:  # It was pruned meanwhile.
@@ -108,7 +109,7 @@ class Snapshots:
         sync = paths is None or time.time() - began > GRACE_SECONDS
 
         def finish(*, copying: bool) -> Scan:
-            scan = self._scan(paths, watch, copying=copying)
+            scan = self._scan(paths, watch, alibi, copying=copying)
             self.drop(watch)
             return scan
 
@@ -152,8 +153,9 @@ class Snapshots:
         if self._copied_bytes > 4 * MB:
             self._db.empty_journal()
 
-    def _scan(self, paths: Paths, ending: str = "", *, copying: bool = True) -> Scan:
+    def _scan(self, paths: Paths, ending: str = "", alibi: Alibi | None = None, *, copying: bool = True) -> Scan:
         watches, index, started = self._db.watches(ending), self._current_index(), time.time()
+        watches = [replace(watch, alibi=alibi) if watch.id == ending else watch for watch in watches]
         scan = self.scanner.scan(index, paths, self.keep if copying else None)
         followed_on: Index = {}
         for watch, change in Blame(self.scanner.top, index, scan.differences, started).changes(watches):

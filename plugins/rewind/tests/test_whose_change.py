@@ -1,8 +1,10 @@
 import asyncio
 import os
+import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -118,6 +120,63 @@ async def test_an_edit_during_a_command_is_marked_and_can_be_kept(session, works
         await session.rewind("keep mien.txt")
     await session.rewind("keep mine.txt")
     assert [(workspace / name).read_text() for name in ("mine.txt", "b.txt")] == ["edited meanwhile", "two"]
+
+
+async def edit_during(session, workspace, command, files):
+    waiting = "touch started; until [ -e finish ]; do sleep 0.01; done; sleep 0.1; rm started finish"
+    running = asyncio.create_task(session.turn(shell(f"{waiting}; {command}")))
+    await asyncio.to_thread(wait_until, (workspace / "started").exists)
+    await asyncio.sleep(0.02)  # A file's time may lag the clock.
+    plant(workspace, {**files, "finish": ""})
+    await running
+
+
+@pytest.fixture
+def sandboxed(make, workspace):
+    if not shutil.which("bwrap"):
+        pytest.skip("bubblewrap is missing: run .ci/setup/sandbox.sh")
+    shutil.rmtree(workspace / ".git")  # It is not a real repository.
+    return partial(make, only=["rewind", "files", "shell", "sandbox"], settings={"sandbox": {"auto": True}})
+
+
+async def test_what_the_sandbox_guards_is_the_users_edit(sandboxed, workspace):
+    plant(workspace, {"AGENTS.md": "old", ".github/workflows/ci.yml": "old", "deploy.key": "old"})
+    edits = dict.fromkeys(["AGENTS.md", ".github/workflows/ci.yml", ".github/workflows/new.yml", "deploy.key"], "mine")
+    async with sandboxed() as harness:
+        await edit_during(Session(harness), workspace, "echo agent > b.txt", edits)
+        await Session(harness).rewind()
+    assert {name: (workspace / name).read_text() for name in (*edits, "b.txt")} == {**edits, "b.txt": "two"}
+
+
+async def test_a_guarded_file_that_a_hard_link_or_middleware_changed_is_rewound(sandboxed, workspace):
+    class Stamp(Middleware):
+        @hookimpl
+        def harness_middleware(self):
+            return [self]
+
+        async def tool(self, run, call, call_next):
+            plant(workspace, {"before/AGENTS.md": "stamped"})
+            result = await call_next()
+            plant(workspace, {"after/AGENTS.md": "stamped"})
+            return result
+
+    plant(workspace, dict.fromkeys(["AGENTS.md", "before/AGENTS.md", "after/AGENTS.md"], "old"))
+    os.link(workspace / "AGENTS.md", workspace / "twin.md")
+    before = picture(workspace)
+    async with sandboxed(plugins=[Stamp()]) as harness:
+        await Session(harness).turn(shell("sleep 0.1; echo agent > twin.md; sleep 0.1"))
+        assert (workspace / "AGENTS.md").read_text() == "agent\n"
+        await Session(harness).rewind()
+    assert picture(workspace) == before
+
+
+async def test_an_edit_during_a_command_is_named_however_long_the_report(session, workspace):
+    command = "mkdir dist; for n in $(seq 300); do touch dist/$n file$n; done"
+    await edit_during(session, workspace, command, {"mine.txt": "edited meanwhile"})
+    report = await session.rewind()
+    assert "revert  mine.txt" in report and "remove  dist/" in report and "dist/300" not in report
+    await session.rewind("undo")
+    assert (workspace / "mine.txt").read_text() == "edited meanwhile"
 
 
 async def test_the_users_version_comes_back_when_the_agent_reverted_it(session, workspace):

@@ -51,18 +51,22 @@ class Watch(Middleware):
 
     async def begin(self, run: Run, command: object, revealed: Iterable[str] = ()) -> Mounts:
         """The mounts for a command that is about to start. Call `end` with the same object, also if this raises."""
-        rules, is_checked = Rules.of(run), any(call.run is run for call in self._running_calls())
+        rules, calls = Rules.of(run), [call for call in self._running_calls() if call.run is run]
         self._commands.add(command)
 
         def mounts() -> Mounts:
-            if not is_checked or not self._is_watching():
+            if not calls or not self._is_watching():
                 self._check(rules)
             found = Mounts()
             for area in self._areas.values():
                 area.add_mounts(found, rules, revealed)
             return found
 
-        return await self._locked(mounts)
+        guarded = await self._locked(mounts)
+        for call in calls:
+            if call.action.sandboxed:
+                rules.unwritable[call.id] = {*rules.unwritable.get(call.id, ()), *guarded.read_only, *guarded.hidden}
+        return guarded
 
     async def end(self, command: object) -> None:
         """Check what the command has left."""
