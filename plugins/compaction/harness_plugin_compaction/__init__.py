@@ -21,7 +21,6 @@ from harness_core import (
     hookimpl,
     tool,
 )
-from harness_plugin_compaction.history import look_up
 from harness_plugin_compaction.strategies import FOCUS, Clear, Drop, Summarise, SummaryFailed, Truncate, Window
 
 __all__ = ["Clear", "Drop", "Settings", "Summarise", "SummaryFailed", "Truncate", "Window"]
@@ -43,6 +42,8 @@ async def recall(
     run: Run, id: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None, query: str = "", offset: int = 0
 ) -> ToolResult:
     """Read by id, or search, earlier text that was cut or cleared."""
+    from harness_plugin_compaction.history import look_up  # Few runs ever need it.
+
     return await look_up(run, (id or "").strip(), query, max(offset, 0))
 
 

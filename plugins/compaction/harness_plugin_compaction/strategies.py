@@ -16,6 +16,7 @@ from harness_core import (
     notice_message,
 )
 from harness_plugin_compaction.layout import SOURCE, Layout, flat, is_ours, is_prompt
+from harness_plugin_compaction.summary import write_summary
 from harness_plugin_compaction.text import chars_in, spell, without_middle
 
 FOCUS = "compaction.focus"
@@ -73,8 +74,6 @@ class Summarise(Strategy):
     max_tokens: int = 2000
 
     async def compact(self, run: Run, messages: Sequence[Message], target: int) -> Sequence[Message] | None:
-        from harness_plugin_compaction.summary import write_summary
-
         layout, focus = await Layout.of(run, messages, target), run.state.get(FOCUS, "")
         if run.tokens(layout.old_messages) <= (0 if focus else layout.allowance):
             return None

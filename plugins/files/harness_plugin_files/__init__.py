@@ -7,11 +7,12 @@ Other plugins may import `rules` (what is protected or secret), `paths`, `walk` 
 
 from harness_core import Tool, Toolset, hookimpl
 from harness_plugin_files.settings import Settings
-from harness_plugin_files.tools import TOOLS, EditTool
 
 __all__ = ["Settings"]
 
 
 @hookimpl
 def harness_tools(settings: Settings) -> list[Tool | Toolset]:
+    from harness_plugin_files.tools import TOOLS, EditTool  # Without a workspace, only the guard is used.
+
     return [*TOOLS[:2], EditTool(settings), *TOOLS[2:]]

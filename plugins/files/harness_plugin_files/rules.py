@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness_core import Action, Effect, Plugins, Run, ToolError, UsageError, Verdict
 from harness_plugin_files.globs import Globs
@@ -20,9 +21,10 @@ from harness_plugin_files.scratch import expand_scratch, make_scratch_folder, sc
 from harness_plugin_files.settings import Settings
 from harness_plugin_files.walk import with_slashes
 from harness_plugin_files.workspace import names
-from harness_plugin_files.workspace.imports import Imports, imports_in, packages_of
-from harness_plugin_files.workspace.links import Links, find_links
-from harness_plugin_files.workspace.repositories import paths_git_obeys, repositories_above
+
+if TYPE_CHECKING:  # The modules that look at the disk are imported when first used, since many runs judge no path.
+    from harness_plugin_files.workspace.imports import Imports
+    from harness_plugin_files.workspace.links import Links
 
 __all__ = ["GIT_CREDENTIAL", "Rules", "inside", "is_too_broad", "settings_of"]
 
@@ -100,13 +102,16 @@ class Rules:
         return [*self.added, str(make_scratch_folder(self._run))]
 
     @property
-    def imports(self) -> Imports:
+    def imports(self) -> "Imports":
         """Where this Python imports from."""
+        from harness_plugin_files.workspace.imports import imports_in
+
         return imports_in(self.workspace, self._own_packages)
 
     @cached_property
     def _own_packages(self) -> frozenset[str]:
-        return packages_of(self._run.harness.plugins)
+        points = [plugin.entry_point for plugin in self._run.harness.plugins.all.values() if plugin.entry_point]
+        return frozenset({"harness_core", *(point.module.partition(".")[0] for point in points)})
 
     @cached_property
     def too_broad(self) -> bool:
@@ -142,7 +147,10 @@ class Rules:
 
     def _aliases(self, path: str) -> list[str]:
         """The path, and those by which the workspace's links reach it. A restriction on one holds for all."""
-        self.links = self.links or find_links(self.workspace)
+        if not self.links:
+            from harness_plugin_files.workspace.links import find_links
+
+            self.links = find_links(self.workspace)
         return [path, *self.links.other_names(path)]
 
     def matches(self, globs: Globs, path: str) -> bool:
@@ -204,6 +212,8 @@ class Rules:
         return self._has_protected_name(path) or self._covers([self.protected_patterns], path)
 
     def _why_protected(self, path: str) -> str:
+        from harness_plugin_files.workspace.repositories import paths_git_obeys, repositories_above
+
         aliases = self._aliases(path)
         if any(map(self._has_protected_name, aliases)):
             return "it steers an agent, or another program runs it unasked"

@@ -6,7 +6,7 @@ that no program looks for, and the links that it changed are put back. Nothing i
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 
@@ -14,8 +14,13 @@ from harness_plugin_files.paths import inside, open_resolved, parents
 from harness_plugin_files.rules import Rules
 from harness_plugin_files.workspace.index import link_text
 from harness_plugin_files.workspace.links import links_on_the_way
-from harness_plugin_files.workspace.mounts import hidden_paths, outermost, pins_for
-from harness_plugin_files.workspace.repositories import is_plain_repository, paths_git_obeys, repositories_above
+from harness_plugin_files.workspace.mounts import outermost, pins_for
+from harness_plugin_files.workspace.repositories import (
+    is_plain_repository,
+    paths_git_obeys,
+    repositories_above,
+    unchanged_in_git,
+)
 from harness_plugin_files.workspace.survey import Survey
 
 SUFFIX = ".unconfirmed"
@@ -82,6 +87,18 @@ class Baseline:
                     os.chmod(folder, status.st_mode | stat.S_IRWXU)
                     reopened = True
         return reopened
+
+
+def hidden_paths(rules: Rules, survey: Survey, revealed: Iterable[str]) -> list[str]:
+    """What a command must not read. `revealed` are paths that the user has opened to it by name."""
+    workspace, shown = rules.workspace, list(revealed)
+    listed = {os.path.realpath(path) for path in survey.secret if rules.is_listed_as_secret(path)}
+    secret = [path for path in set(map(os.path.realpath, survey.secret)) if inside(path, workspace)]
+    secret = outermost(path for path in secret if not any(inside(path, top) for top in shown))
+    # What is committed can be read from .git anyway, and hiding it would show as a change.
+    public = unchanged_in_git([path for path in secret if path not in listed and os.path.isfile(path)], workspace)
+    hidden = [*(path for path in secret if path not in public), *rules.private, *survey.unlistable]
+    return outermost(path for path in hidden if inside(path, workspace))
 
 
 def set_aside(path: str) -> str:

@@ -15,7 +15,6 @@ from importlib import machinery, metadata, util
 from itertools import islice
 from types import ModuleType
 
-from harness_core import Plugins
 from harness_plugin_files.paths import fold, inside, may_be_inside, names_below
 from harness_plugin_files.walk import walk
 from harness_plugin_files.workspace.index import PACKAGE_FOLDERS, signature
@@ -30,12 +29,6 @@ MAX_ENTRIES = 2000
 
 Module = tuple[str, str]
 """A folder on `sys.path`, and the folded name of a module in it."""
-
-
-def packages_of(plugins: Plugins) -> frozenset[str]:
-    """The names of the harness's own packages."""
-    points = [plugin.entry_point for plugin in plugins.all.values() if plugin.entry_point]
-    return frozenset({"harness_core", *(point.module.partition(".")[0] for point in points)})
 
 
 def imports_in(workspace: str, packages: frozenset[str]) -> "Imports":

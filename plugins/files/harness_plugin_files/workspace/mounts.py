@@ -1,13 +1,10 @@
-"""Turns a survey into the mounts of a sandbox."""
+"""The mounts with which a sandbox guards the workspace's paths."""
 
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from harness_plugin_files.paths import inside, parents
-from harness_plugin_files.rules import Rules
-from harness_plugin_files.workspace.repositories import unchanged_in_git
-from harness_plugin_files.workspace.survey import Survey
 
 __all__ = ["Mounts", "outermost"]
 
@@ -23,18 +20,6 @@ class Mounts:
 
     Otherwise one command could move a guarded path to where the next finds it unguarded.
     """
-
-
-def hidden_paths(rules: Rules, survey: Survey, revealed: Iterable[str]) -> list[str]:
-    """What a command must not read. `revealed` are paths that the user has opened to it by name."""
-    workspace, shown = rules.workspace, list(revealed)
-    listed = {os.path.realpath(path) for path in survey.secret if rules.is_listed_as_secret(path)}
-    secret = [path for path in set(map(os.path.realpath, survey.secret)) if inside(path, workspace)]
-    secret = outermost(path for path in secret if not any(inside(path, top) for top in shown))
-    # What is committed can be read from .git anyway, and hiding it would show as a change.
-    public = unchanged_in_git([path for path in secret if path not in listed and os.path.isfile(path)], workspace)
-    hidden = [*(path for path in secret if path not in public), *rules.private, *survey.unlistable]
-    return outermost(path for path in hidden if inside(path, workspace))
 
 
 def pins_for(paths: Iterable[str], workspace: str) -> list[str]:

@@ -3,6 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Callable
+from functools import cache
 
 __all__ = ["PARENT_NAMES"]
 
@@ -27,29 +28,25 @@ _SECRET_FILES = """
 """
 _PUBLIC_FILES = "*.example *.sample *.template *.dist *.pub example.env sample.env cacert.pem"
 _SECRET_FOLDERS = ".ssh .gnupg .aws .azure .kube .password-store .config/gcloud .config/gh .docker/config.json"
-_IN_SECRET_FOLDER = re.compile(f"/({'|'.join(map(re.escape, _SECRET_FOLDERS.split()))})(/|$)").search
+_IN_SECRET_FOLDER = f"/({'|'.join(map(re.escape, _SECRET_FOLDERS.split()))})(/|$)"
 
-_IN_LIBRARY = re.compile(
-    r"""^/(usr/(local/)?(include|lib(32|64|exec)?|share|src|go)|opt/homebrew|nix/store|home/linuxbrew|library/developer
+_IN_LIBRARY = r"""(?x)
+    ^/(usr/(local/)?(include|lib(32|64|exec)?|share|src|go)|opt/homebrew|nix/store|home/linuxbrew|library/developer
           |applications/xcode\.app)/
       | /(site-packages|dist-packages|node_modules|lib/python3[\d.]*|\.cargo/registry/src|\.rustup/toolchains|pkg/mod
-          |\.m2/repository|lib/ruby|\.gem/ruby|\.nuget/packages)/""",
-    re.VERBOSE,
-).search
+          |\.m2/repository|lib/ruby|\.gem/ruby|\.nuget/packages)/"""
 
 PARENT_NAMES = {name.partition("/")[0] for name in (*_PROTECTED, *_SECRET_FOLDERS.split()) if "/" in name}
 """Folders such as `.github`, of which only a part is protected or secret."""
 
 
+@cache
 def _any_of(globs: str) -> Callable[[str], object]:
     """A test of a name. Every file of a search meets it, and `endswith` is far quicker than `.*`."""
     endings = tuple(glob[1:] for glob in globs.split() if glob.startswith("*") and "*" not in glob[1:])
     others = [glob for glob in globs.split() if not (glob.startswith("*") and glob[1:] in endings)]
     match = re.compile("|".join(map(fnmatch.translate, others))).match
     return lambda name: name.endswith(endings) or match(name)
-
-
-_SECRET_FILE, _PUBLIC_FILE = _any_of(_SECRET_FILES), _any_of(_PUBLIC_FILES)
 
 
 def is_protected_name(parent: str, name: str) -> bool:
@@ -62,14 +59,14 @@ def is_protected_name(parent: str, name: str) -> bool:
 
 def is_secret_name(name: str) -> bool:
     """Whether a file of this name usually holds secrets."""
-    return bool(_SECRET_FILE(name)) and not _PUBLIC_FILE(name)
+    return bool(_any_of(_SECRET_FILES)(name)) and not _any_of(_PUBLIC_FILES)(name)
 
 
 def is_in_library(path: str) -> bool:
     """Whether it is, or lies in, a folder of installed libraries or system headers."""
-    return bool(_IN_LIBRARY(f"{path}/"))
+    return bool(re.search(_IN_LIBRARY, f"{path}/"))
 
 
 def is_in_secret_folder(path: str) -> bool:
     """Whether it is a folder such as `.ssh`, or lies in one."""
-    return "/." in path and bool(_IN_SECRET_FOLDER(path))
+    return "/." in path and bool(re.search(_IN_SECRET_FOLDER, path))
