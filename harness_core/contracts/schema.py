@@ -188,7 +188,8 @@ class Signature:
 
 def _documented(name: str, doc: str) -> dict[str, Any]:
     """A parameter's description, from a docstring in Google, Sphinx or NumPy style."""
-    section = "\n".join(PARAMETERS.findall(doc))
+    if not (section := "\n".join(PARAMETERS.findall(doc))):
+        return {}
     start = rf"^(?P<indent> *)(?::param (?:\S+ )?{name}:|{name}(?: \(.*?\))?:|{name}(?: : .*)?$)"
     found = re.search(rf"{start}(?P<text>.*(?:\n(?P=indent) +\S.*)*)", section, re.MULTILINE)
     return {"description": " ".join(found["text"].split())} if found else {}

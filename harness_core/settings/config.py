@@ -184,6 +184,7 @@ class Config:
     def resolve(self, table: str, model: type[M]) -> M:
         """The settings of one plugin, or with "", of the kernel."""
         prefix, fields = f"{table}." if table else "", model.model_fields
+        spellings = {name.lower(): name for name in fields}  # The names of variables are read in lower case.
         values: dict[str, Any] = {}
         by_hand: dict[str, Any] = {}
         origins: dict[str, str] = {}
@@ -191,7 +192,8 @@ class Config:
             if table and not is_table(layer.values.get(table, {})):
                 continue  # Reported as an unknown setting of the kernel.
             ignored = []
-            for key, value in layer.table(table).items():
+            for written, value in layer.table(table).items():
+                key = written if layer.is_file else spellings.get(written, written)
                 if not layer.trusted and (key not in fields or Harmless not in fields[key].metadata):
                     ignored.append(prefix + key)
                 elif key not in fields:

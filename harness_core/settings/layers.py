@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -103,6 +102,8 @@ def from_variables() -> dict[str, Any]:
 
 def parse_toml(path: Path, content: bytes) -> dict[str, Any]:
     """A settings file's values, or a `UsageError` that says where the fault is."""
+    import tomllib  # Many starts have no file to read.
+
     try:
         text = content.decode("utf-8-sig")
         if LONG_DOTTED_KEY.search(text):

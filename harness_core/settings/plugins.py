@@ -77,6 +77,12 @@ def lazy_exports(package: str, **modules: str) -> Callable[[str], Any]:
     return find
 
 
+class _Manager(pluggy.PluginManager):
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
+        """Most of an object's attributes are Python's own, and to inspect one is slow."""
+        return None if name.startswith("__") else super().parse_hookimpl_opts(plugin, name)
+
+
 class Plugins:
     """All the plugins of one harness. A hook gets it as `plugins`.
 
@@ -86,9 +92,9 @@ class Plugins:
     def __init__(self, config: Config, objects: Sequence[object] = (), *, lenient: bool = False) -> None:
         self.config = config
         self._lenient = lenient
-        self._manager = pluggy.PluginManager("harness")
+        self._manager = _Manager("harness")
         self._manager.add_hookspecs(hooks)
-        self._sources = plugin_files(config)
+        self._sources, self._installed = plugin_files(config), installed()
         self.all = dict(sorted((self._discover() | self._adopt(objects)).items()))
         """Every plugin by name, those that are off too."""
         self._check_names()
@@ -136,7 +142,7 @@ class Plugins:
         self._drop_dependants(plugin)
 
     def _discover(self) -> dict[str, Plugin]:
-        points, only = installed(), self.config.core.only
+        points, only = self._installed, self.config.core.only
         guards, need_workspace = points.select(group=GUARDS).names, points.select(group=NEED_WORKSPACE).names
         chosen_packages = {point.module.partition(".")[0] for point in points if point.name in (only or ())}
         found: dict[str, Plugin] = {}
@@ -199,7 +205,7 @@ class Plugins:
     def _load(self, plugin: Plugin) -> None:
         target = plugin.instance
         if plugin.entry_point:
-            rivals = sorted({point.value for point in installed().select(group=GROUP, name=plugin.name)})
+            rivals = sorted({p.value for p in self._installed if p.name == plugin.name and p.group == GROUP})
             if len(rivals) > 1:
                 raise ImportError(f"both {' and '.join(rivals)} have this name")
             target = plugin.entry_point.load()

@@ -117,8 +117,9 @@ def _own_tables(settings: Settings, config: Config) -> Iterator[dict[str, Any]]:
         if layer.is_file and isinstance(table := layer.values.get("hooks"), dict):
             hooks = {event: table[event] for event in EVENTS if event in table}
             yield {"origin": layer.origin, "hooks": hooks, "trusted": layer.trusted}
-    by_hand = {key for layer in config.layers if not layer.is_file for key in layer.table("hooks")}
-    hooks = {e: [hook.model_dump(by_alias=True) for hook in getattr(settings, e)] for e in EVENTS if e in by_hand}
+    by_hand = {key.lower() for layer in config.layers if not layer.is_file for key in layer.table("hooks")}
+    events = [event for event in EVENTS if event.lower() in by_hand]
+    hooks = {event: [hook.model_dump(by_alias=True) for hook in getattr(settings, event)] for event in events}
     yield {"origin": BY_HAND, "hooks": hooks, "trusted": True}
 
 

@@ -242,3 +242,10 @@ async def test_what_is_not_supported_or_not_valid_is_named(make):
     async with make("Done.") as harness:
         alerts = "\n".join((await harness.run("Go.")).alerts)
     assert all(each in alerts for each in ("of type prompt", "TeammateIdle", "A Stop hook", "no regular expression"))
+
+
+async def test_an_event_can_be_named_in_a_variable(make, monkeypatch):
+    monkeypatch.setenv("HARNESS_HOOKS__POSTTOOLUSE", json.dumps([{"command": RECORD}]))
+    async with make() as harness:
+        await use(harness, "list_files")
+    assert [each["hook_event_name"] for each in seen()] == ["PostToolUse"]
