@@ -132,8 +132,9 @@ def _covers(run: RunState, approved: Pending | None, verdict: Verdict, call: Cal
     """An approval is for what was shown. It lapses if the call has since become graver, or leads elsewhere."""
     if not approved or approved.kind not in (verdict.kind, "confirm"):
         return False
-    same_paths = approved.action.paths == run.redactor.value(call.action.paths)
-    return same_paths and approved.action.sandboxed <= call.action.sandboxed
+    shown, action = approved.action, run.redactor.value(call.action)
+    same_place = (shown.paths, shown.directory) == (action.paths, action.directory)
+    return same_place and shown.sandboxed <= action.sandboxed
 
 
 async def judge(run: RunState, call: Call) -> Verdict:

@@ -34,6 +34,7 @@ class Grant:
 
     @property
     def id(self) -> str:
+        """What the user types to revoke it."""
         return digest(asdict(self))[:8]
 
 
@@ -98,9 +99,11 @@ class WorkspaceGrants:
         return [self._known[name] for name in names if name in self._known]
 
     def add(self, grant: Grant) -> None:
+        """Keep a grant for every session in this workspace."""
         write_versioned(self._path(grant), FORMAT, {"workspace": self._workspace, "grant": asdict(grant)})
 
     def remove(self, grant: Grant) -> None:
+        """Revoke a grant, if it is there."""
         self._path(grant).unlink(missing_ok=True)
 
     def _path(self, grant: Grant) -> Path:

@@ -35,9 +35,11 @@ class Arguments:
     """Values of options that follow an operand. BSD programs take those for files."""
 
     def has(self, *names: str) -> bool:
+        """Whether any of these options was given."""
         return any(name in names for name, _ in self.options)
 
     def values(self, *names: str) -> list[str]:
+        """The values of these options, in the order in which they were given."""
         return [value for name, value in self.options if name in names]
 
 

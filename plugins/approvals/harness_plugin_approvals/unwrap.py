@@ -51,6 +51,7 @@ class Commands:
     """False if some of the text cannot be parsed, or a program is named only at run time."""
 
     def add_script(self, script: Script, depth: int = 0) -> None:
+        """Add the commands of a parsed line, and those that they would run in turn."""
         self.understood &= script.understood
         for part in script.parts:
             for inner in part.substituted:

@@ -38,4 +38,5 @@ class Settings(PluginSettings):
 
     @property
     def chosen(self) -> bool:
+        """Whether any evaluator is asked for."""
         return any((self.until, self.marker, self.todos, self.judge, self.criteria, self.check))

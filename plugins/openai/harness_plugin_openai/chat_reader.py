@@ -33,6 +33,7 @@ class Draft:
     """The call before it, if no index or id tells the two apart."""
 
     def is_whole(self) -> bool:
+        """Whether its arguments so far are a complete JSON object."""
         try:
             return "}" in self.arguments[-1] and isinstance(json.loads("".join(self.arguments)), dict)
         except (IndexError, ValueError):

@@ -12,6 +12,8 @@ class DirectoryChanged(Entry):
     kind = "shell.directory"
     directory: str
     """Relative to the workspace."""
+    lost: str = ""
+    """The folder that it was in, if it has moved only because that is gone."""
 
 
 @dataclass

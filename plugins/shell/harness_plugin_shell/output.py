@@ -92,12 +92,14 @@ class Live:
         self._timer: asyncio.TimerHandle | None = None
 
     def add(self, data: bytes) -> None:
+        """Take a piece of the output, to be shown shortly."""
         if self._shown < LIVE_TOTAL:
             self._skipped |= len(self._waiting) + len(data) > LIVE_BYTES
             self._waiting = (self._waiting + data[-LIVE_BYTES:])[-LIVE_BYTES:]
             self._timer = self._timer or asyncio.get_running_loop().call_later(LIVE_INTERVAL, self.flush)
 
     def flush(self, *, ended: bool = False) -> None:
+        """Show the whole lines that wait; with `ended`, also the rest."""
         if self._timer:
             self._timer.cancel()
         self._timer = None

@@ -19,6 +19,7 @@ from harness_core import (
     ContextProvider,
     Middleware,
     Plugins,
+    Reply,
     Run,
     Stopped,
     Tool,
@@ -218,11 +219,12 @@ def working_directory(run: Run) -> str:
     if not (last := run.last(DirectoryChanged)):
         return str(run.workspace)
     directory = (run.workspace / last.directory).resolve()
-    if directory.is_relative_to(run.workspace) and os.path.isdir(directory):
-        return str(directory)
-    # To start elsewhere without a word could make `rm *` hit the wrong folder.
-    run.append(DirectoryChanged("."))
-    raise ToolError(f"Not run: the working directory {last.directory} is gone. It is now {run.workspace}.")
+    if not (directory.is_relative_to(run.workspace) and os.path.isdir(directory)):
+        last = run.append(DirectoryChanged(".", lost=last.directory))
+    # To start elsewhere could make `rm *` hit the wrong folder, so nothing runs until the model has heard of it.
+    if last.lost and not ((reply := run.last(Reply)) and reply.id > last.id):
+        raise ToolError(f"Not run: the working directory {last.lost} is gone. It is now {run.workspace}.")
+    return str(directory)
 
 
 class Probe(ContextProvider):

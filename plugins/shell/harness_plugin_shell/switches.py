@@ -41,6 +41,7 @@ class Switch:
         self._pressed()
 
     def remove(self) -> None:
+        """Stop listening, which tells others that the job has ended."""
         self._loop.remove_reader(self._pipe)
         self._path.unlink(missing_ok=True)
         os.close(self._pipe)

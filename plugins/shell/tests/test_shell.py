@@ -5,7 +5,7 @@ import pytest
 from files_calls import outcome, shell, use, yes
 from shell_processes import HEARTBEAT, falls_silent, is_beating, job_in_another_process
 
-from harness_core import Action, CallOutput, UsageError
+from harness_core import Action, CallFinished, CallOutput, UsageError
 from harness_core.testing import call
 from harness_plugin_shell import stop_jobs
 from harness_plugin_shell.command import Command
@@ -64,6 +64,26 @@ async def test_the_directory_lasts_for_the_session_and_stays_in_the_workspace(ma
         (workspace / "a b").rmdir()
         assert "is gone" in (await shell(harness, "pwd")).text
         assert (await shell(harness, "pwd")).text == f"{workspace}\n"
+
+
+async def test_no_command_that_was_meant_for_a_lost_directory_runs_in_another(harness, workspace):
+    (workspace / "precious").touch()
+    await shell(harness, "mkdir build && cd build")
+    (workspace / "build").rmdir()
+    harness.agent.model.replies += [[call("run_shell", command=each) for each in ("rm -f ./*", "ls; rm -f *")], "Done."]
+    await harness.run("Clean up.", session="s")
+    assert ["build is gone" in each.text for each in (await harness.log("s")).entries(CallFinished)[-2:]] == [True] * 2
+    assert (await shell(harness, "ls")).text == "precious\n"
+
+
+async def test_an_approval_does_not_follow_a_command_into_another_directory(make_harness, workspace):
+    (workspace / "a").mkdir()
+    calls = [call("run_shell", command=each) for each in ("cd a", "touch made")]
+    async with make_harness(calls, "Done.", only=["shell"]) as harness:
+        shown = (await harness.run("Go.", session="s")).pending
+        [again] = (await harness.resume("s", approve=[request.id for request in shown])).pending
+    assert [shown[1].action.directory, again.action.directory] == [str(workspace), str(workspace / "a")]
+    assert not list(workspace.rglob("made"))
 
 
 @pytest.mark.parametrize("command", [f"trap '' TERM; {HEARTBEAT}", f"timeout 30 sh -c '{HEARTBEAT}'; true"])
