@@ -69,7 +69,7 @@ class Rules:
         self.confirmed: dict[str, Collection[str]] = {}
         """By call id, paths that a command visibly writes. A policy that has the user confirm it puts them here."""
         self.unwritable: dict[str, Collection[str]] = {}
-        """By call id, files and folders that a command cannot change. A sandbox, or a proof, puts them here."""
+        """By call id, files and folders that a command cannot change. Its sandbox puts them here, for rewind."""
         self.links: Links | None = None
         """The workspace's links. They are looked for when first needed."""
 

@@ -62,7 +62,7 @@ class Watch(Middleware):
         guarded = await self._locked(mounts)
         for call in calls:
             if call.action.sandboxed:
-                rules.unwritable[call.id] = {*rules.unwritable.get(call.id, ()), *guarded.read_only, *guarded.hidden}
+                rules.unwritable[call.id] = [*guarded.read_only, *guarded.hidden]
         return guarded
 
     async def end(self, command: object) -> None:
