@@ -1,7 +1,21 @@
 import pytest
 from toys import Gate, results
 
-from harness_core import Call, File, PluginError, Run, ToolResult, UsageError, result_of
+from harness_core import (
+    Call,
+    CallFinished,
+    Completion,
+    File,
+    PluginError,
+    Reply,
+    Run,
+    Text,
+    ToolResult,
+    UsageError,
+    VendorBlock,
+    result_of,
+    tool,
+)
 from harness_core.testing import ScriptedModel, call
 from harness_plugin_guardrails import Blocked, Guardrails
 
@@ -104,3 +118,50 @@ async def test_a_files_text_is_checked(make_harness, traces):
     harness = make_harness("Done.", plugins=[Guardrails(input=[rewrite])])
     events = [event async for event in harness.stream(["Read this.", File(b"swordfish", "text/plain", "a.txt")])]
     assert (traces(harness, events), "[word]" in harness.agent.model.requests[0].messages[0].text) == (False, True)
+
+
+@pytest.mark.parametrize(("content", "sent"), [(b"A swordfish", "A [word]"), (b"A herring", "A herring")])
+async def test_a_file_in_steering_is_checked_and_arrives_whole(make_harness, content, sent):
+    harness = make_harness("First.", "Second.", plugins=[Guardrails(input=[rewrite])])
+    await harness.run("Go", session="s")
+    await harness.steer("s", ["Read this.", File(content, "text/plain", "a.txt")])
+    assert (await harness.resume("s")).text == "Second."
+    assert sent in harness.agent.model.requests[-1].messages[-1].text
+
+
+async def test_a_message_of_which_nothing_is_left_is_blocked(make_harness):
+    harness = make_harness("Done.", plugins=[Guardrails(input=[lambda text: text.replace("swordfish", "")])])
+    assert (await harness.run("swordfish", session="s")).stop == "blocked"
+    await harness.steer("s", "swordfish")
+    assert (await harness.run("Go", session="s")).text == "Done."
+
+
+@pytest.mark.parametrize(("later", "sent"), [([], "> Go"), ([str.upper], "> > GO")])
+async def test_a_prompt_that_was_screened_ahead_is_rewritten_again_only_by_other_checks(make_harness, later, sent):
+    def quote(text):
+        return f"> {text}"
+
+    async with make_harness(plugins=[Guardrails(input=[quote])]).open("s", create=True) as held:
+        parts = await held.screen("Go")
+    harness = make_harness("Done.", plugins=[Guardrails(input=[quote, *later])])
+    await harness.run(parts, session="s")
+    assert harness.agent.model.requests[0].messages[0].text == sent
+
+
+async def test_rewritten_data_is_still_data_to_a_script(make_harness):
+    lookup = tool(lambda: {"fish": "swordfish"}, name="lookup")
+    script = call("run_code", code="(await lookup())['fish']")
+    harness = make_harness(script, "Done.", tools=[lookup], only=["code"], plugins=[Guardrails(tool_result=[rewrite])])
+    await harness.run("Go", session="s")
+    assert (await results(harness, "s"))[-1] == ("ok", "[word]")
+
+
+async def test_a_rewrite_keeps_the_marks_of_failure_and_of_outside_text(make_harness):
+    marks, search = {"exit_code": 1, "external": True}, VendorBlock({"type": "web_search_call"})
+    lookup = tool(lambda: ToolResult("swordfish", details=marks), name="lookup")
+    rails = Guardrails(output=[rewrite], tool_result=[rewrite])
+    harness = make_harness(call("lookup"), Completion([search, Text("swordfish")]), tools=[lookup], plugins=[rails])
+    await harness.run("Go", session="s")
+    log = await harness.log("s")
+    assert log.last(CallFinished).details == marks
+    assert log.last(Reply).parts == [search, Text("[word]")]
