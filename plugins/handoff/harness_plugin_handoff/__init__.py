@@ -106,7 +106,9 @@ async def hand_back(run: Run) -> str:
 
 
 def _hand_over(run: Run, to: str) -> None:
-    if any(call.deferred for call in run.log.branch.open_calls):  # The next agent may not have that call's tool.
+    # A call that outlives its reply would be run by the next agent, who may not have its tool.
+    keeps_pending = run.harness.config.core.keep_pending
+    if any(call.deferred or (call.waiting and keeps_pending) for call in run.log.branch.open_calls):
         raise ToolError("A call of yours is still waiting for approval, so the conversation stays with you until then.")
     run.append(HandedOff(to))
 

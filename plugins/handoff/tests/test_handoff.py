@@ -82,3 +82,12 @@ async def test_a_specialist_stays_while_its_request_waits(desk):
     [waiting] = (await harness.run("Refund me", session="s")).pending
     assert (await harness.run("Where is my parcel?", session="s")).text == "Still waiting."
     assert (await harness.resume("s", approve=[waiting.id])).text == "Paid."
+
+
+async def test_an_agent_stays_while_a_request_beside_its_hand_off_may_be_kept_waiting(desk):
+    replies = [call("hand_off", to="billing"), call("track")], "Still waiting.", "It is on its way."
+    harness, _ = desk(*replies, keep_pending=True)
+    [waiting] = (await harness.run("Go", session="s")).pending
+    assert (await harness.run("Any news?", session="s")).text == "Still waiting."
+    await harness.resume("s", approve=[waiting.id])
+    assert (await results(harness, "s"))[-1] == ("ok", "on its way")
