@@ -39,7 +39,7 @@ class Hub:
     """All the configured servers of one harness."""
 
     def __init__(self, listed: list[Listed], settings: Settings, config: Config) -> None:
-        self.listed, self._settings = listed, settings
+        self.listed, self._settings, self._hidden = listed, settings, config.core.hide_tools
         self._secrets = [secret.get_secret_value() for each in listed for secret in each.config.secrets]
         self.redactor = Redactor()
         for secret in self._secrets + config.secrets:
@@ -117,7 +117,9 @@ class Hub:
         if catalogues == self._built_from:  # The same objects compare at once.
             return
         self._built_from = catalogues
-        tools = [tool for server in self.servers.values() for tool in tools_of(server)]
+        every = [tool for server in self.servers.values() for tool in tools_of(server)]
+        # The kernel hides a tool that it is offered, but cannot see those that are behind `mcp_call`.
+        tools = [tool for tool in every if tool.name not in self._hidden]
         instructions = "\n\n".join(
             f"The MCP server {server.name} says of its tools ({server.prefix}*):\n{server.catalogue.instructions}"
             for server in dict.fromkeys(tool.server for tool in tools)
@@ -126,7 +128,7 @@ class Hub:
         tokens = len(instructions.encode()) // 4 + sum(map(_tokens, tools))
         self.by_search = tokens > self._settings.max_tool_tokens or len(tools) > MAX_SENT
         stand_ins: list[Tool] = [FindTools(tools), CallTool(tools)]
-        self._offered = stand_ins if self.by_search else [*tools]
+        self._offered = stand_ins if self.by_search else [*every]
         self.instructions = "" if self.by_search else instructions
         self._named = {tool.name: tool for tool in (*tools, *stand_ins)}
 

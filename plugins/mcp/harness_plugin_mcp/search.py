@@ -126,7 +126,7 @@ class CallTool(Tool):
             raise ToolError(f"Invalid arguments. `arguments` is not valid JSON: {error}") from error
         if not isinstance(inner, dict):
             raise ToolError("Invalid arguments. `arguments` must be a JSON object.")
-        return self._tools[name], inner
+        return run.tools.get(name, self._tools[name]), inner  # The run may have a tool that replaces it.
 
     async def execute(self, call: Call) -> object:
         raise AssertionError("The kernel runs the tool that `resolve` gives.")

@@ -12,7 +12,7 @@ import pytest
 from mcp_servers import fake, many_tools, offered, results, using
 from real_parts import wait_until
 
-from harness_core import Alert, Decision, Harness, Image
+from harness_core import Alert, Decision, Harness, Image, tool
 from harness_core.testing import ScriptedModel, call
 
 
@@ -221,3 +221,15 @@ async def test_leaving_does_not_wait_for_a_server_that_is_still_starting(make_ha
         await harness.run("Go.")
         left = time.monotonic()
     assert time.monotonic() - left < 30  # The limit on connecting is 60 s.
+
+
+async def test_search_leads_to_no_tool_that_is_hidden_or_replaced(make_harness):
+    stand_in = tool(lambda: "Ours.", name="mcp__s__send", replaces=True)
+    replies = call("mcp_search", query="wipe"), by_search("mcp__s__wipe"), by_search("mcp__s__send"), "Done."
+    servers = using({"s": fake("echo", "wipe", "send")}, max_tool_tokens=0)
+    async with make_harness(*replies, tools=[stand_in], hide_tools=["mcp__s__wipe"], **servers) as harness:
+        assert not (await harness.run("Go.", session="s")).alerts
+        found, wiped, sent = await results(harness, "s")
+    assert "mcp__s__wipe" not in found.text
+    assert wiped.text.startswith("There is no MCP tool")
+    assert sent.text == "Ours."
