@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from pydantic import Field
 
@@ -58,7 +59,8 @@ class Prices:
 
     def __init__(self, given: Mapping[str, Price]) -> None:
         self._given = given
-        self._pricers: dict[Model, Pricer | None] = {}
+        # Weak, because a service connects a model for each tenant's key.
+        self._pricers: WeakKeyDictionary[Model, Pricer | None] = WeakKeyDictionary()
 
     async def pricer(self, model: Model) -> Pricer | None:
         """The function from a model's usage to dollars, if its price is known."""

@@ -1,10 +1,13 @@
 import asyncio
+import gc
 import itertools
+import weakref
 
 import pytest
 from openai_mock import Mock, chat, chat_call, deltas, messages, recorder
 
 from harness_core import Harness, Model, ModelError, Run, TextDelta, UsageError
+from harness_core.testing import ScriptedModel
 
 ONLY = ["openai", "anthropic", "retry", "budget"]
 PRICES = {"m": {"input": 1000, "output": 10_000, "cache_read": 100}}  # Which makes a mock's request $0.20.
@@ -147,3 +150,15 @@ async def test_a_route_that_is_priced_only_afterwards_keeps_to_its_budget():
         setup = {"only": ["openai", "budget"], "settings": {"budget": {"max_cost": 1}}}
         async with mock.harness("openrouter:openrouter/auto", **setup) as harness:
             assert [(await harness.run("Go.", session="s")).stop for _ in range(3)] == ["done", "done", "budget"]
+
+
+async def test_a_model_that_no_run_uses_is_not_kept(make_harness):
+    """A service connects a model for each tenant's key, and closes those that are idle."""
+    async with make_harness("Done.", only=["budget"]) as harness:
+        model = ScriptedModel("Done.")
+        await harness.run("Go", session="s", model=model)
+        await harness.run("Go", session="s")
+        kept = weakref.ref(model)
+        del model
+        gc.collect()
+        assert kept() is None

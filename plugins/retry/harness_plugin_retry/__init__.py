@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Annotated
+from weakref import WeakKeyDictionary, WeakSet
 
 from pydantic import Field
 
@@ -82,8 +83,9 @@ class Retry(Middleware):
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._reached: set[Model] = set()
-        self._resting_until: dict[Model, float] = {}
+        # Weak, because a service connects a model for each tenant's key.
+        self._reached: WeakSet[Model] = WeakSet()
+        self._resting_until: WeakKeyDictionary[Model, float] = WeakKeyDictionary()
 
     async def model(self, run: Run, request: ModelRequest, call_next: Send) -> Completion:
         if not self._settings.fallback:

@@ -1,11 +1,14 @@
 import asyncio
+import gc
 import random
+import weakref
 from collections import Counter
 
 import pytest
 from openai_mock import RESET, Mock, chat, chat_call, deltas, error, messages, piece, recorder
 
 from harness_core import Compacted, Image, UsageError
+from harness_core.testing import ScriptedModel
 
 ONLY = ["openai", "anthropic", "retry"]
 
@@ -134,3 +137,15 @@ async def test_a_rejected_signature_is_taken_out_once():
     async with Mock(first, then=error(400, "Invalid `signature` in `thinking` block")) as mock:
         assert (await mock.run("claude-opus-5", tools=[recorder()[0]], **quick())).stop == "error"
     assert [b"SIGNED" in seen.raw for seen in mock.requests] == [False, True, False]
+
+
+async def test_a_model_that_no_run_uses_is_not_kept(make_harness):
+    """A service connects a model for each tenant's key, and closes those that are idle."""
+    async with make_harness("Done.", only=["retry"]) as harness:
+        model = ScriptedModel("Done.")
+        await harness.run("Go", session="s", model=model)
+        await harness.run("Go", session="s")
+        kept = weakref.ref(model)
+        del model
+        gc.collect()
+        assert kept() is None
