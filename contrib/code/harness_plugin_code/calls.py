@@ -12,10 +12,12 @@ from typing import Any
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 from pydantic_monty import ExternalSettledResult
 
-from harness_core import Call, CallFinished, FunctionTool, Tool
+from harness_core import Call, CallFinished, File, FunctionTool, Image, Tool
 
 ERRORS: dict[str, type[Exception]] = {"denied": PermissionError}
 """What a call that did not succeed raises in the script, if not `RuntimeError`."""
+PLACEHOLDERS = ("(no output)", "(see the image)", "(see the file)")
+"""What the kernel writes for the model in a result that has no text."""
 
 
 class Aborted(Exception):
@@ -48,6 +50,9 @@ class ScriptCalls:
             self.effects[result.tool] += 1
         if approval := result.details.get("approval"):
             self.notes.append(f"{result.tool}: {approval.strip()}")
+        if any(isinstance(part, Image) for part in result.content):
+            note = f"{result.tool} returned an image, which a script cannot show. Call it directly to see that."
+            self.notes += [] if note in self.notes else [note]
         if result.status == "ok":
             return {"return_value": await self._value(tool, result)}
         if result.status in ("denied", "unknown"):
@@ -70,13 +75,20 @@ class ScriptCalls:
             structured = structured["result"]
         if structured is not None and not isinstance(structured, str):
             return structured
-        text = (await self._run.blobs.get(result.blob)).decode() if result.blob else result.text
+        text = await self._text(result)
         # A remote tool has only text to give its data in. A function that returns a string means a string.
         looks_like_data = not isinstance(tool, FunctionTool) and text.lstrip().startswith(("{", "["))
         if result.details.get("is_json") or looks_like_data:
             with suppress(ValueError):
                 return json.loads(text)
-        return "" if text == "(no output)" else text
+        return text
+
+    async def _text(self, result: CallFinished) -> str:
+        """The result's text before it was cut, and then that of its files."""
+        blobs = self._run.blobs
+        text = (await blobs.get(result.blob)).decode() if result.blob else result.text
+        files = [(await blobs.get(part.text_blob)).decode() for part in result.content if isinstance(part, File)]
+        return "\n".join(files if text in PLACEHOLDERS else [text, *files])
 
 
 def _key(tool: str, arguments: dict[str, Any]) -> str:

@@ -6,7 +6,7 @@ import code_crash
 import pytest
 from toys import Gate, plugin, results
 
-from harness_core import ApprovalPolicy, CallMade, Decision, Verdict, result_of, tool
+from harness_core import ApprovalPolicy, CallMade, Decision, File, Image, Verdict, result_of, tool
 from harness_core.testing import call
 
 
@@ -148,3 +148,13 @@ async def test_it_is_off_until_it_is_asked_for(make_harness):
         harness = make_harness("Done.", only=None, workspace=None, **arguments)
         await harness.run("Go")
         assert ("run_code" in [spec.name for spec in harness.agent.model.requests[0].tools]) == asked
+
+
+async def test_a_script_gets_a_files_text_and_the_model_hears_of_an_image(shop):
+    invoice = tool(lambda: File(b"Total: 12", "text/plain", "invoice.txt"), name="invoice")
+    photo = tool(lambda: Image(b"\x89PNG\r\n\x1a\n"), name="photo")
+    _, text = await outcome(shop("print([await invoice(), await photo(), await photo()])", tools=[invoice, photo]))
+    assert text.splitlines() == [
+        "['Total: 12', '', '']",
+        "photo returned an image, which a script cannot show. Call it directly to see that.",
+    ]

@@ -114,7 +114,9 @@ class _Steps:
                     self._step(entry, "agent", "", llm_call_count=0), [(entry.call, entry.tool, entry.arguments)]
                 )
             case CallFinished():
-                self._results[entry.call] |= {"content": _spelled(entry.content), "extra": {"status": entry.status}}
+                # For a script's call, what its approver said and changed is kept beside the result.
+                content = f"{entry.details.get('approval', '')}{_spelled(entry.content)}"
+                self._results[entry.call] |= {"content": content, "extra": {"status": entry.status}}
             case ChildStarted() if entry.child in self._children:
                 if (result := self._results.get(entry.call)) is None:
                     self._step(entry, "system", f"Started {entry.name}.", observation={"results": [result := {}]})

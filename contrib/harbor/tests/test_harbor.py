@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness_core import Completion, Image, Message, Reasoning, Run, Text, Usage, tool
+from harness_core import Completion, Decision, Image, Message, Reasoning, Run, Text, Usage, tool
 from harness_core.testing import ScriptedModel, call
 
 ROOT = Path(__file__).parents[3]
@@ -105,3 +105,12 @@ def test_harbor_installs_the_agent_runs_a_task_and_scores_it(scripted_server, tm
     assert result["agent_result"]["n_output_tokens"] == 10 * len(server.requests)
     assert set(server.keys) == {"sk-0123456789"} and "user's `$HOME`" in json.dumps(server.requests[0])
     validate(next(tmp_path.glob("jobs/*/*/agent/trajectory.json")))
+
+
+async def test_a_scripts_call_shows_what_its_approver_changed(make_harness, cli):
+    pay = tool(lambda amount: "Paid.", name="pay", approval=True)
+    replies = call("run_code", code="await pay(amount=400)"), "Done."
+    lower = Decision(True, arguments={"amount": 150})
+    await make_harness(*replies, tools=[pay], only=["code"], approver=lambda _: lower).run("Go", session="s")
+    [step] = [step for step in json.loads(cli("trajectory", "s").stdout)["steps"] if step.get("llm_call_count") == 0]
+    assert "It ran with amount=150" in step["observation"]["results"][0]["content"]
