@@ -21,6 +21,7 @@ from harness_core import (
     Message,
     NeedsProgram,
     PluginError,
+    Prompt,
     PromptInput,
     Result,
     ResumeArguments,
@@ -130,7 +131,8 @@ class Client(Generic[OutputT]):
             session, create=True, deps=arguments.get("deps"), tags=arguments.get("tags")
         ) as held:
             _check_unchanged(held.log, arguments.get("expect"))
-            request = Requested([], arguments.get("instructions", ""), [await _stored(held, m) for m in history])
+            history = [await _stored(held, message) for message in history] or _history_not_yet_given(held)
+            request = Requested([], arguments.get("instructions") or "", history)
             try:
                 request.parts = await held.screen(parts)  # Here, because the request is logged.
             except Stop as stop:
@@ -243,6 +245,12 @@ class Client(Generic[OutputT]):
 def _check_unchanged(log: Log, expect: int | None) -> None:
     if expect not in (None, len(log.all)):
         raise SessionBusy(f"Session {log.session!r} has changed since it was read.")
+
+
+def _history_not_yet_given(held: Run) -> list[Message]:
+    """The history that came with a first prompt which was refused, and so never reached a worker."""
+    last = held.last(Requested)
+    return last.history if last and last.refusal and not held.log.last(Prompt, every_branch=True) else []
 
 
 async def _stored(held: Run, message: Message) -> Message:

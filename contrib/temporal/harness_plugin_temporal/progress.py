@@ -42,6 +42,11 @@ def progress_of(order: Order, activity: str, log: Log) -> Progress:
             case Stopped() | Refused():
                 if attempted or (prompt and prompt.refusal):
                     return Progress(ended=entry.id)
-                overtaken = 0 if isinstance(entry, Stopped) and entry.reason == "needs_approval" else entry.id
+                overtaken = 0 if _left_a_call_waiting(entry, log) else entry.id
     # A resume that another run has since carried out must not grant more steps, or undo a cancel.
     return Progress(0 if order.prompt else overtaken, prompt, fruitless)
+
+
+def _left_a_call_waiting(end: Stopped | Refused, log: Log) -> bool:
+    """Whether a decision may have come too late for this run. With `keep_pending`, such a run can end `done`."""
+    return isinstance(end, Stopped) and (end.reason == "needs_approval" or (end.reason == "done" and bool(log.pending)))

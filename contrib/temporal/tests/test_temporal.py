@@ -14,6 +14,7 @@ from services_agent import effects
 from services_fixtures import new_client, until
 
 from harness_core import (
+    File,
     HarnessError,
     Image,
     Log,
@@ -24,7 +25,9 @@ from harness_core import (
     UnknownSession,
     UsageError,
     result_of,
+    tool,
 )
+from harness_core.testing import call
 from harness_plugin_temporal import Attempted, Client, Requested, Withdrawn
 from harness_plugin_temporal.progress import progress_of
 from harness_plugin_temporal.workflow import Order
@@ -216,3 +219,30 @@ async def test_what_differs_for_each_run_reaches_the_worker(workers, workspace):
     async with new_client(workspace) as client:
         with pytest.raises(UsageError, match="make_deps"):
             await client.run("Go", deps=object())
+
+
+async def test_the_worker_gets_a_prompt_as_the_clients_guardrails_left_it(workers):
+    workers.start("--app", "services_agent:make_quoting")
+    async with Client(services_agent.make_quoting()) as client:
+        result = await client.run(["Read this.", File(b"A letter", "text/plain", "a.txt")], instructions=None)
+    assert result.text.split("\n")[:3] == ["> Read this.", '<file name="a.txt">', "> A letter"]
+
+
+async def test_a_history_outlives_a_first_prompt_that_is_blocked(workers):
+    workers.start("--app", "services_agent:make_for_tenants")
+    async with Client(services_agent.make_for_tenants()) as client:
+        history = [{"role": "user", "content": "Earlier"}, {"role": "assistant", "content": "Yes"}]
+        assert (await client.run("forbidden", session="s", tags={"tenant": "acme"}, history=history)).stop == "blocked"
+        assert (await client.run("Hello", session="s")).text == "Serve ACME. Earlier Yes Hello"
+
+
+async def test_a_decision_that_a_finished_run_has_missed_is_still_carried_out(make_harness):
+    deploy = tool(lambda: "deployed", name="deploy", approval=True)
+    harness = make_harness(call("deploy"), "Still waiting.", "Deployed.", tools=[deploy], keep_pending=True)
+    [request] = (await harness.run("Deploy", session="s")).pending
+    order = Order("s", len((await harness.log("s")).all), False, None, 30)
+    await harness.run("Any news?", session="s")
+    await harness.decide("s", approve=[request.id])
+    assert not progress_of(order, "a", await harness.log("s")).ended
+    await harness.resume("s")
+    assert progress_of(order, "a", await harness.log("s")).ended

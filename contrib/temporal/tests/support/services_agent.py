@@ -74,3 +74,8 @@ def make_for_tenants():
         plugins=[Guardrails(input=[lambda text: "forbidden" not in text and text.replace("swordfish", "[word]")])],
         only=["postgres", "temporal"],
     )
+
+
+def make_quoting():
+    model = ScriptedModel(then=lambda request: request.messages[-1].text)
+    return Harness(model, plugins=[Guardrails(input=[lambda text: f"> {text}"])], only=["postgres", "temporal"])
