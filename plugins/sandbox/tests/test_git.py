@@ -208,3 +208,9 @@ async def test_the_host_runs_no_filter_or_hook_for_a_commands_work(harness, work
     os.utime(workspace / ".git/index", (1, 1))
     await shell(harness, "echo 2 > a.txt; git commit -qam Filtered")
     assert not mark.exists() and git(workspace, "log", "-1", "--format=%s") == "Filtered\n"
+
+
+async def test_commands_run_beside_a_git_folder_that_has_lost_its_objects(workspace):
+    plant(workspace, {".git/HEAD": "ref: refs/heads/main\n"})
+    async with working_in(workspace) as harness:
+        assert (await shell(harness, "echo ran")).text == "ran\n"

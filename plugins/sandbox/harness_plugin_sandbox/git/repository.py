@@ -38,6 +38,8 @@ class Repository:
         common = os.path.realpath(os.path.join(own, _line(f"{own}/commondir")))
         if is_too_broad(tree) or os.path.islink(marker) or not _line(f"{own}/HEAD"):
             return None
+        if not os.path.isdir(f"{common}/objects"):  # Git would not take it for a repository either.
+            return None
         # A pointer could name any repository of the user's. It counts only if that one points back.
         if own != common:
             points_back = os.path.realpath(os.path.join(own, _line(f"{own}/gitdir"))) == marker
