@@ -302,7 +302,7 @@ class Child:
         if not any(entry.child == self.session for entry in parent.log.entries(ChildStarted)):
             call = calls.current_call.get()
             parent.append(ChildStarted(self.session, self.agent.name, call.id if call else ""))
-            await parent.journal.commit()
+            await parent.journal.commit(sync=True)  # The child's side effects must not outlast the record of it.
         state = RunState(parent.services, self.session, replace(self.agent), parent, parent.channel)
         Run(self.parent.harness, scheduler, state)
         parent.children.append(state)

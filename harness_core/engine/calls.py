@@ -148,8 +148,11 @@ async def _execute(run: RunState, calls: list[Call]) -> None:
     run.raise_if_stopping()
     for call in calls:
         run.append(CallStarted(call.id, call.tool.name, call.action, call.repeatable))
+    # A power cut that loses the start of a call which only changes the session also loses what it changed.
+    effect = calls[0].action.effect
+    stays_in_the_log = effect == "read" or (effect == "session" and calls[0].repeatable)
     try:
-        await run.journal.commit(sync=calls[0].action.effect != "read")
+        await run.journal.commit(sync=not stays_in_the_log)
     except BaseException:
         for call in calls:
             refuse(run, call, "not_run", "Not run: the run stopped before this call started.")

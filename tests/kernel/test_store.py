@@ -3,11 +3,12 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
 
 import pytest
 from toys import plugin, results
 
-from harness_core import Harness, Image, SessionBusy, SQLiteStore, StoreError, StoreOpener, UsageError, tool
+from harness_core import Harness, Image, Run, SessionBusy, SQLiteStore, StoreError, StoreOpener, UsageError, tool
 from harness_core.testing import ScriptedModel, call
 from harness_core.testing.contract import StoreContract
 
@@ -147,3 +148,31 @@ def test_threads_with_a_loop_each_share_one_store(tmp_path):
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(work, range(16), timeout=60)) == [f"Done {number}." for number in range(16)]
+
+
+@pytest.mark.parametrize(
+    ("effect", "idempotent", "synced"),
+    [("read", False, False), ("session", True, False), ("session", False, True), ("write", True, True)],
+)
+async def test_a_calls_start_is_synced_if_its_effect_could_outlast_it(make_harness, effect, idempotent, synced):
+    syncs = []
+
+    class Watched(SQLiteStore):
+        async def acquire(self, *arguments, **options):
+            lease = await super().acquire(*arguments, **options)
+            commit = lease.commit
+
+            async def noting(records, *, sync=False, taken=()):
+                syncs.extend(sync for record in records if record.kind in ("call_started", "child_started"))
+                await commit(records, sync=sync, taken=taken)
+
+            lease.commit = noting
+            return lease
+
+    async def act(run: Run):
+        await run.child().run("Answer.")
+
+    tools = [tool(act, effect=effect, idempotent=idempotent)]
+    async with aclosing(Watched(":memory:")) as store:
+        await make_harness(call("act"), "Answered.", "Done.", tools=tools, store=store).run("Go")
+    assert syncs == [synced, True]
