@@ -44,6 +44,7 @@ class Layout:
 
     @classmethod
     async def of(cls, run: Run, messages: Sequence[Message], target: int, *, recent_steps: int | None = None) -> Self:
+        """Lay some messages out for a target size. With `recent_steps`, exactly so many of the last steps stay."""
         groups: list[Group] = []
         for message in messages:
             if message.role == "tool":
@@ -70,6 +71,7 @@ class Layout:
 
     @property
     def old_messages(self) -> list[Message]:
+        """Those of the groups that may be compacted."""
         return flat(self.groups[place] for place in self.old)
 
     def replacing(self, places: Sequence[int], stand_in: Message) -> list[Message]:

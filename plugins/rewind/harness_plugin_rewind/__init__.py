@@ -49,6 +49,7 @@ class Plugin(Middleware, ApprovalPolicy):
 
     @cached_property
     def recorder(self) -> "Recorder":
+        """What keeps the snapshots, which is imported by the first call that may change a file."""
         from harness_plugin_rewind.recorder import Recorder
 
         return Recorder(self._settings, self._config)

@@ -35,6 +35,7 @@ class State(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "State":
+        """Read what `str` gives for one."""
         kind, mode, digest = (*text.split(":"), "", "")[:3]
         return cls(kind, int(mode or "0", 8), digest)
 
