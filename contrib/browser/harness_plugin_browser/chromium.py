@@ -49,6 +49,7 @@ class Chromium:
         self._launching: asyncio.Task[Browser] | None = None
 
     async def aclose(self) -> None:
+        """End the browser, waiting first for a launch that is under way."""
         if self._launching:
             with suppress(Error, ToolError):
                 await (await self._launching).close()
@@ -82,6 +83,7 @@ class Chromium:
             raise ToolError(f"The browser did not start: {_first_line(error)}{advice}") from error
 
     async def render(self, url: str, guard: AddressChecker, max_bytes: int) -> Rendered:
+        """Load a page in an empty profile whose only way out is a proxy that applies the guard."""
         if all(map(guard.is_public, await guard.addresses(*place_of(url)))):
             guard = guard.public_only()  # A stranger's scripts get no way to the user's own hosts.
         async with self._pages, GuardedProxy(guard.addresses, max_bytes) as proxy:

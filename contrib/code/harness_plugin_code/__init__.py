@@ -16,7 +16,7 @@ ABOUT = (
 
 
 class Signatures(ContextProvider):
-    """A notice rather than part of the description, because the tools may change during a run."""
+    """Tells the model what a script can call. It is a notice, because the tools may change during a run."""
 
     async def notices(self, run: Run) -> str | None:
         if RUN_CODE not in run.tools:

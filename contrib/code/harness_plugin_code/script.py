@@ -67,7 +67,7 @@ class Script:
         }
 
     def _policy(self) -> OSPolicy:
-        """The clock stands still and the dice are seeded, so that the script does the same when it runs again."""
+        """The clock stands still and random numbers are seeded, so that a resumed script does the same."""
         reply = self._call.run.last(Reply)
         now = datetime.fromtimestamp(reply.time if reply else 0, UTC)
         return {

@@ -77,7 +77,7 @@ class Database:
             max_size=settings.connections,
             configure=_set_up,
             timeout=ONE_TRY_SECONDS,
-            reconnect_timeout=ONE_TRY_SECONDS,  # Or its back-off would outlast the outage by far.
+            reconnect_timeout=ONE_TRY_SECONDS,  # Otherwise the pool's back-off outlasts an outage by far.
             open=False,
         )
 
@@ -125,6 +125,7 @@ class Database:
             await self._pool.putconn(connection)
 
     async def aclose(self) -> None:
+        """Close the pool. A connection from `connect` is closed by whoever asked for it."""
         await self._pool.close()
 
 

@@ -24,7 +24,7 @@ HOLDER = "SELECT o.id, host, pid FROM harness_sessions s JOIN harness_owners o O
 FORGET_OWNER = "DELETE FROM harness_owners WHERE id = %s OR expires < now() - interval '1 day'"
 DROP_STRAYS = """UPDATE harness_sessions SET owner = NULL WHERE owner = %s AND fence <= %s
     AND fence NOT IN (SELECT unnest(%b::bigint[]))"""
-WAITING_MAIL = """SELECT session, array_agg(i.id) FROM harness_inbox i JOIN harness_sessions s ON s.id = session
+WAITING_ITEMS = """SELECT session, array_agg(i.id) FROM harness_inbox i JOIN harness_sessions s ON s.id = session
     WHERE owner = %s AND data IS NOT NULL GROUP BY session"""
 INBOX = "SELECT id, kind, version, data FROM harness_inbox WHERE session = %s AND data IS NOT NULL ORDER BY id"
 
@@ -40,7 +40,7 @@ class PostgresLease(Lease):
     acquired: bool = False
     delivered: set[int] = field(default_factory=set)
     patience: float | None = None
-    """Short once an outage has been waited for in vain, or the run would wait again to end, and again to release."""
+    """Seconds to wait for the database. Short after a failed commit, so that the run then ends quickly."""
 
     async def commit(self, records: Sequence[Record], *, sync: bool = False, taken: Sequence[int] = ()) -> None:
         """Every commit is synchronous: the server's crash must lose no entry that a running process has seen."""
@@ -72,9 +72,11 @@ class PostgresLease(Lease):
             await self.fetch_inbox()
 
     async def fetch_inbox(self) -> None:
+        """Read the items that wait for this session, and give them to its run."""
         self.hand_over(await self.leases.database.ask(INBOX, self.info.id))
 
     def hand_over(self, rows: Iterable[TupleRow]) -> None:
+        """Give inbox rows to the run, and note their ids so that they are not fetched again."""
         items = [InboxItem(*row) for row in rows]
         self.delivered = {item.id for item in items}
         self.deliver(items)
@@ -95,11 +97,12 @@ class Leases:
         self.database = database
         self.owner = Owner.new(seconds)
         self.held: dict[str, PostgresLease] = {}
-        """With those that are being asked for."""
+        """By session. It includes leases that are still being acquired."""
         self._fence = 0
         self._keeper: asyncio.Task[None] | None = None
 
     async def acquire(self, session: SessionInfo, deliver: Callable[[list[InboxItem]], None], *, create: bool) -> Lease:
+        """Take a session's lease, from a dead process too, and keep renewing it. See `Store.acquire`."""
         self._check_not_held(session.id)
         self._fence += 1
         lease = self.held[session.id] = PostgresLease(self, session, self._fence, deliver)
@@ -119,14 +122,17 @@ class Leases:
         return lease
 
     async def delete(self, session: str) -> None:
+        """Remove a session, or raise `SessionBusy` if a live process holds it."""
         self._check_not_held(session)
         await self._ask_if_free(session, "SELECT harness_delete(%s, %s, %s)", session, self.owner.id, self._fence)
 
     def forget(self, lease: PostgresLease) -> None:
+        """Stop counting a lease as held. If the database still has it, the next renewal frees it."""
         if self.held.get(lease.info.id) is lease:
             del self.held[lease.info.id]
 
     async def aclose(self) -> None:
+        """Stop renewing, and free every session that this process still holds."""
         if self._keeper:
             self._keeper.cancel()
             await asyncio.wait([self._keeper])
@@ -165,7 +171,7 @@ class Leases:
                 fences = [lease.fence for lease in self.held.values()]
                 await connection.execute(DROP_STRAYS, (self.owner.id, self._fence, fences))
             if self.held:
-                await self._bring_mail(connection)
+                await self._deliver_waiting_items(connection)
             # A notification only cuts the wait short, so one that is lost loses nothing.
             wait = max(0, min(POLL_SECONDS, renewal - time.monotonic()))
             async with aclosing(connection.notifies(timeout=wait)) as notifications:
@@ -173,8 +179,8 @@ class Leases:
                     if notification.payload in self.held:
                         break
 
-    async def _bring_mail(self, connection: Connection) -> None:
-        for session, waiting in await (await connection.execute(WAITING_MAIL, (self.owner.id,))).fetchall():
+    async def _deliver_waiting_items(self, connection: Connection) -> None:
+        for session, waiting in await (await connection.execute(WAITING_ITEMS, (self.owner.id,))).fetchall():
             if (lease := self.held.get(session)) and lease.acquired and not lease.delivered.issuperset(waiting):
                 lease.hand_over(await (await connection.execute(INBOX, (session,), binary=True)).fetchall())
 

@@ -17,6 +17,7 @@ class Owner(NamedTuple):
 
     @classmethod
     def new(cls, lease_seconds: float) -> Self:
+        """An owner for this process, with a random id."""
         return cls(secrets.token_hex(8), _process_space(), os.getpid(), lease_seconds)
 
     def sees_dead(self, host: str, pid: int) -> bool:

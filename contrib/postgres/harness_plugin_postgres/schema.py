@@ -11,6 +11,7 @@ from psycopg.rows import TupleRow
 from harness_core import StoreError
 
 INBOX_CHANNEL = "harness_mail"
+"""Existing databases have this name in `harness_post`, so it cannot change without a migration."""
 MIGRATION_LOCK, BLOB_LOCK = int.from_bytes(b"hrnsmigr"), int.from_bytes(b"hrnsblob")
 
 FIRST = f"""

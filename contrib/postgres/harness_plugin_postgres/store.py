@@ -1,4 +1,4 @@
-"""The `Store`."""
+"""Reads, lists and deletes sessions in PostgreSQL. Appending to one is in `leases`."""
 
 import secrets
 from collections.abc import Callable, Mapping
@@ -103,7 +103,7 @@ class PostgresStore(Store):
         return [digest for (digest,) in await self._database.ask(query, session)]
 
     async def delete(self, session: str) -> None:
-        await self.info(session)  # Asked apart, because a delete that is sent again finds nothing.
+        await self.info(session)  # Raises if it is unknown. The delete cannot tell, since it may be a retry.
         await self._leases.delete(session)
 
     async def aclose(self) -> None:

@@ -155,10 +155,10 @@ async def test_a_lost_answer_repeats_nothing_and_locks_nobody_out(connect, proxy
     await lease.commit([RECORD])
     assert (proxy.marker, await other.read("s")) == (None, [RECORD])
 
-    async def take_the_mail():
-        await lease.commit([], taken=[mail.id for mail in await other.inbox("s")])
+    async def empty_the_inbox():
+        await lease.commit([], taken=[item.id for item in await other.inbox("s")])
 
-    proxy.disturb(b"harness_post", take_the_mail)
+    proxy.disturb(b"harness_post", empty_the_inbox)
     await store.post("s", "prompt", 1, b"{}")
     assert (proxy.marker, await other.inbox("s")) == (None, [])
     await lease.release()
@@ -181,9 +181,9 @@ async def test_a_cancelled_acquire_does_not_keep_the_session(connect, proxy):
     await hold_when_free(other)
 
 
-async def test_mail_that_is_not_announced_arrives_too(connect, url):
+async def test_an_inbox_item_that_is_not_announced_arrives_too(connect, url):
     delivered = asyncio.Queue()
-    await hold(await connect(), lambda mail: mail and delivered.put_nowait(mail))
+    await hold(await connect(), lambda items: items and delivered.put_nowait(items))
     sql(url, "INSERT INTO harness_inbox (session, token, kind, version, data) VALUES ('s', 't', 'cancel', 1, '{}')")
     assert (await asyncio.wait_for(delivered.get(), 30))[0].kind == "cancel"
 

@@ -123,7 +123,7 @@ class Attempt:
         return ended
 
     async def _run(self, prompt: Requested | None, mark: int) -> Result:
-        # Without `expect`, a worker that froze just here would give the prompt a second time on thawing.
+        # `expect` keeps a worker that was frozen here from giving the prompt again after another worker has.
         harness, session, model = self._harness, self._order.session, self._order.model
         if prompt:
             events = harness.stream(

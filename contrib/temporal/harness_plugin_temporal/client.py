@@ -134,7 +134,7 @@ class Client(Generic[OutputT]):
             history = [await _stored(held, message) for message in history] or _history_not_yet_given(held)
             request = Requested([], arguments.get("instructions") or "", history)
             try:
-                request.parts = await held.screen(parts)  # Here, because the request is logged.
+                request.parts = await held.screen(parts)  # Before the request is logged, so nothing blocked is stored.
             except Stop as stop:
                 request.refusal = stop.reason, stop.detail
             request = held.append(request)

@@ -71,9 +71,9 @@ class Ledger(Middleware):
 
     async def model(self, run: Run, request: ModelRequest, call_next: Send) -> Completion:
         limits, used, name = self._settings, run.root.log.usage, request.model.name
-        # The kernel logs a call's attempts together, once the last is over. Those that failed count before that.
-        call = Ledger, len(run.entries(UsageReported))
-        if failed := run.state.get(call):
+        # The kernel logs a call's attempts only after the last, so until then the failed ones are counted in `state`.
+        key = Ledger, len(run.entries(UsageReported))  # The same for all attempts at one call.
+        if failed := run.state.get(key):
             used += failed
         pricer = await self._prices.pricer(request.model)
         if limits.max_cost and not pricer:
@@ -90,7 +90,7 @@ class Ledger(Middleware):
         except BaseException as error:
             if isinstance(usage := getattr(error, "usage", None), Usage):
                 usage.cost = pricer(usage) if pricer else usage.cost
-                run.state[call] = usage + (failed or Usage())
+                run.state[key] = usage + (failed or Usage())
             raise
         if pricer and completion.usage:
             completion.usage.cost = pricer(completion.usage)
@@ -112,6 +112,7 @@ class Clock(Middleware):
 
     @staticmethod
     def seconds(run: Run) -> float:
+        """How long the root session has run, over all its runs. It is 0 without a time limit."""
         return monotonic() - start if (start := run.root.state.get(Clock)) is not None else 0
 
     async def run(self, run: Run, call_next: Callable[[], Awaitable[Stopped]]) -> Stopped:

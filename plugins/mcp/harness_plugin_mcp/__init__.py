@@ -59,7 +59,7 @@ class Plugin(Toolset, ContextProvider):
         for path in self._named:
             if not path.is_file():
                 raise UsageError(f"mcp.files names {path}, which is not a file.")
-        # A settings file may name a path that each cloned repository fills as it likes. A flag names this very one.
+        # A relative path in a settings file is a different file in each repository, so it needs trust. A flag does not.
         by_hand = "files" in config.remembered.get("mcp", {})
         needs_trust = {config.user_file.with_name(USER_FILE): False}
         needs_trust |= {config.workspace / name: True for name in WORKSPACE_FILES}

@@ -28,7 +28,7 @@ class ActiveServers:
     def _mask_secrets(self, harness: Harness) -> None:
         if not self._masked:
             self._masked = True
-            for secret in self._config.secrets:  # Those in files and variables were found after it was made.
+            for secret in self._config.secrets:  # The servers' own were found after the harness was made.
                 harness.redactor.add(secret)
 
     async def tools(self, run: Run) -> Sequence[Tool]:

@@ -30,18 +30,20 @@ class Catalogue:
         instructions: str,
         skills: list[dict[str, Any]],
     ) -> Self:
-        """In an order of our own, because a server's may change, and with it the prompt."""
+        """A catalogue sorted by name, so that the prompt stays the same when a server changes its order."""
         return cls(
             _by_name(tools), _by_name(prompts), resources, instructions.strip()[:MAX_INSTRUCTIONS], _by_name(skills)
         )
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
+        """The catalogue that was saved at a path; None if it is missing or cannot be used."""
         with suppress(StoreError, KeyError, TypeError):  # The server will say it all again.
             return cls(**read_versioned(path, FORMAT)["catalogue"])
         return None
 
     def write(self, path: Path) -> None:
+        """Save it for the next start. It is only a cache, so a failure is ignored."""
         with suppress(OSError):
             write_versioned(path, FORMAT, {"catalogue": asdict(self)})
 

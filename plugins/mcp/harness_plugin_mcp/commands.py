@@ -17,7 +17,7 @@ SIGN_IN_SECONDS = 300
 
 
 def prompts(hub: Hub) -> dict[str, tuple[Server, dict[str, Any]]]:
-    """By the name of their slash command."""
+    """Each prompt with its server, by the name of its slash command."""
     return {
         server.prefix + re.sub(r"\s", "_", prompt["name"]): (server, prompt)
         for server in hub.servers.values()

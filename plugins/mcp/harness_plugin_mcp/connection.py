@@ -61,7 +61,7 @@ class Owner(Protocol):
 
 
 class Incoming:
-    """The server's messages on their way to the SDK, which neither says when they end nor forgives one bad tool."""
+    """Wraps the server's messages, to report their end and to mend a tool that would make the SDK reject the list."""
 
     def __init__(self, stream: Any, ended: Callable[[], None]) -> None:
         self._stream, self._ended = stream, ended
@@ -126,6 +126,7 @@ class Connection:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
+        """A block in which `client` is connected. A local server runs for as long as the block does."""
         async with AsyncExitStack() as stack:
             kind = "stdio" if self._config.command else self._config.type or "http"
             try:
@@ -197,6 +198,7 @@ class Connection:
         return StdioServerParameters(command=command[0], args=command[1:], env=variables, cwd=config.cwd)
 
     def close(self) -> None:
+        """Mark it as closed, and wake the task that holds it open so that it leaves `opened`."""
         self.closed = True
         self._server.wake()
 
@@ -253,6 +255,7 @@ class Connection:
         return items
 
     async def catalogue(self) -> Catalogue:
+        """Ask the server what it offers. Only a failure to list its tools is raised."""
         able, prompts, skills = self.client.server_capabilities, [], []
         tools = await self.pages("tools")  # Some servers have tools and forget to say so.
         with suppress(MCPError, ValueError, Failed):  # Broken prompts need not cost the tools.
@@ -285,6 +288,7 @@ class Connection:
         return Failed if isinstance(error, OAuthError | Failed) else OutcomeUnknown
 
     def explain(self, error: BaseException) -> str:
+        """A failure in words for the user, with the HTTP status or the end of the server's error output."""
         error = _first_cause(error)
         if isinstance(error, AuthorizationRequiredError):
             return f"it needs a sign-in: run `harness mcp login {self._server.name}`"

@@ -25,7 +25,7 @@ OPENCODE_VARIABLE = re.compile(r"(?<!\$)\{env:(\w+)\}")
 
 
 def unwrapped(data: dict[str, Any]) -> dict[str, Any]:
-    """opencode and VS Code's settings.json have it all under `mcp`, which may also be the name of a server."""
+    """What is under `mcp` in the files of opencode and VS Code, unless `mcp` is the name of a server."""
     inner = data.get("mcp")
     return inner if isinstance(inner, dict) and not _is_a_server(inner) and "mcpServers" not in data else data
 
@@ -35,13 +35,13 @@ def _is_a_server(entry: object) -> bool:
 
 
 def servers_in(data: dict[str, Any]) -> Any:
-    """Under one of the usual keys, or under none."""
+    """The servers in a file, which are under one of the usual keys or at its top."""
     bare = {name: entry for name, entry in data.items() if _is_a_server(entry)}
     return next((data[key] for key in SERVER_LISTS if key in data), bare)
 
 
 def keys_without_effect(entry: Any) -> list[str]:
-    """Those that change what another program does with the server."""
+    """The keys of an entry that matter to another program and are ignored here, for a warning."""
     oauth = entry.get("oauth") if isinstance(entry.get("oauth"), dict) else {}
     return [key for key in NOT_HONOURED if entry.get(key) or oauth.get(key)]
 

@@ -16,13 +16,13 @@ HEADERS_SECONDS = 10
 
 
 def network_variables() -> dict[str, str]:
-    """Those that a program needs behind a proxy. One that holds a password is passed only if `env` names it."""
+    """The variables for proxies and certificates. One that holds a password is passed only if `env` names it."""
     wanted = {name: value for name, value in os.environ.items() if NETWORK_VARIABLE.fullmatch(name)}
     return {name: value for name, value in wanted.items() if without_password(value) == value}
 
 
 def offers_roots(config: ServerConfig) -> bool:
-    """Servers put roots in place of the folders that they were started with, and a remote one has no use for a path."""
+    """Whether to tell a server the workspace's path. A root would replace any folders that it was started with."""
     if config.roots is not None:
         return config.roots
     return bool(config.command) and not any(word and Path(config.cwd, word[:255]).is_dir() for word in config.args)

@@ -1,3 +1,5 @@
+"""The ways in which a request to a server fails, told apart by whether it may be sent again."""
+
 from harness_core import HarnessError
 
 

@@ -58,20 +58,24 @@ class Hub:
         self._sdk_loaded = 0.0
 
     def server(self, name: str) -> Server:
+        """The enabled server of this name, or a `UsageError` that suggests a near one."""
         if name not in self.servers:
             raise UsageError(f"No MCP server {name!r} is in use.{suggest(name, self.servers)}")
         return self.servers[name]
 
     async def aclose(self) -> None:
+        """Disconnect from all servers at once, which ends the local ones."""
         await asyncio.gather(*(server.aclose() for server in self.servers.values()))
 
     async def connect_all(self) -> None:
+        """Start every server, and wait until each has listed its tools or failed."""
         for server in self.servers.values():
             server.start()
         for server in self.servers.values():
             await server.settled.wait()
 
     async def tools(self, run: Run) -> Sequence[Tool]:
+        """The tools for a run's next step. Servers that are due are started, and waited for briefly."""
         waiting = run.log.branch.open_calls
         if not run.held:
             needed = [str(c.arguments.get("name")) if c.tool == CallTool.name else c.tool for c in waiting]
@@ -97,7 +101,7 @@ class Hub:
                     run.emit(Alert(f"The MCP server {name!r} is not available: {server.error}"))
 
     async def _wait_for(self, server: Server, run: Run, needed: list[str]) -> None:
-        """Briefly, unless a call from before is waiting for a tool that only the server can give."""
+        """Wait briefly for a server; or until it has settled, if an open call needs a tool that is not listed yet."""
         known = server.catalogue
         if {name for name in needed if name.startswith(server.prefix)} - {tool.name for tool in tools_of(server)}:
             await server.settled.wait()
@@ -113,8 +117,9 @@ class Hub:
                 await server.note_slow()
 
     def build(self) -> None:
+        """If a catalogue has changed, make the tools again, and choose between sending all and offering search."""
         catalogues = [server.catalogue for server in self.servers.values()]
-        if catalogues == self._built_from:  # The same objects compare at once.
+        if catalogues == self._built_from:  # Quick, since unchanged catalogues are the same objects.
             return
         self._built_from = catalogues
         every = [tool for server in self.servers.values() for tool in tools_of(server)]

@@ -35,10 +35,12 @@ class Asker:
 
     @property
     def root(self) -> str:
+        """The top session of the request's tree of agents, all of which have the same user."""
         return self.call.run.root.session if self.call else self.session
 
     @asynccontextmanager
     async def users_time(self) -> AsyncIterator[None]:
+        """A block for one question at a time, in which the request has no deadline. It then starts afresh."""
         async with self.turn:
             self._set_deadline(None)
             try:
@@ -51,6 +53,7 @@ class Asker:
             self.deadline.reschedule(when)
 
     async def ask(self, question: str, choices: list[str]) -> str:
+        """The approver's answer. Raises `Declined` if there is none, or the request ends first."""
         call, question = self.call, self.harness.redactor.text(question)
         tool, arguments = (call.tool.name, call.arguments) if call else ("mcp", {})
         request = Pending(secrets.token_hex(8), "question", self.session, tool, arguments, reason=question)
@@ -74,6 +77,7 @@ class Asker:
         return answer.strip()
 
     async def confirm(self, question: str) -> None:
+        """Ask a yes-or-no question, and raise `Declined` unless the answer is yes."""
         if (await self.ask(question, [ACCEPT, DECLINE])).lower() not in YES:
             raise Declined
 
@@ -94,6 +98,7 @@ class Questions:
     async def during_request(
         self, harness: Harness, session: str, call: Call | None, seconds: float
     ) -> AsyncIterator[None]:
+        """A block for one request: it limits its time, and leads the server's questions to that session's user."""
         async with asyncio.timeout(seconds) as deadline:
             asker = Asker(harness, session, call, deadline, seconds)
             self._askers.append(asker)
@@ -116,6 +121,7 @@ class Questions:
         return self._askers[-1]
 
     async def sign_in(self, in_browser: Callable[[], Awaitable[None]]) -> bool:
+        """Run the sign-in in the browser if the user agrees. Returns whether it ran."""
         if self.signing_in:
             await in_browser()
             return True
@@ -127,6 +133,7 @@ class Questions:
         return False
 
     async def elicit(self, params: dict[str, Any]) -> dict[str, Any]:
+        """Answer MCP's elicitation request by asking the user for each field, or to visit a URL."""
         heading = f"The MCP server {self._server!r} asks: {params.get('message', '')}"
         schema = params.get("requestedSchema", {})
         with suppress(Declined):

@@ -37,6 +37,7 @@ class Index:
         self._mean_length = sum(counts.total() for counts in self._counts) / max(1, len(tools))
 
     def search(self, query: str) -> list[ServerTool]:
+        """The tools that match: those that the query names first, and then the rest by score."""
         named = set(re.split(r"[\s,]+", query)) | {query}
         rarity = {word: math.log(1 + len(self._tools) / (self._spread[word] + 0.5)) for word in _words(query)}
         ranked = []

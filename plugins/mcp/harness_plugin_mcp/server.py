@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 LONGEST_PAUSE = 300
 MAX_RELISTINGS = 3
-"""In a row: some servers announce a change whenever they are asked for the list."""
+"""How often in a row the tools are listed again. Some servers announce a change whenever they are asked."""
 
 
 async def load_sdk() -> Any:
@@ -70,6 +70,7 @@ class Server:
 
     @property
     def connected(self) -> bool:
+        """Whether it has listed its tools over a connection that is still open."""
         return bool(self._connection and not self._connection.closed)
 
     @property
@@ -80,6 +81,7 @@ class Server:
         return not self.busy_since or (bool(self.error) and time.monotonic() > self._retry_at)
 
     def start(self) -> None:
+        """Begin to connect in the background, unless it is up or starting. `settled` is set when that is over."""
         if not (self._starting or self.connected or self._closing):
             self._starting, self._woken = True, asyncio.Event()
             self._unsettle()
@@ -93,9 +95,11 @@ class Server:
         self.settled.clear()
 
     def wake(self) -> None:
+        """Have the task that keeps the connection look at its state again."""
         self._woken.set()
 
     def list_changed(self) -> None:
+        """Have the catalogue fetched again. A run's next step waits briefly for that."""
         self._stale = True
         if self.connected and self.settled.is_set():
             self._unsettle()
@@ -161,6 +165,7 @@ class Server:
                     self._limit = None
 
     async def connect(self) -> "Connection":
+        """The open connection, starting the server if need be. Raises `Failed` if it is not available."""
         if not self.connected:
             self.start()
             await self.settled.wait()
@@ -184,6 +189,7 @@ class Server:
                     raise type(error)(f"The MCP server {self.name!r} failed: {error}") from error
 
     async def aclose(self) -> None:
+        """Disconnect for good, and cut short a start or a listing that is under way."""
         self._closing = True
         self.wake()
         if self._limit and not self._limit.expired():

@@ -33,10 +33,12 @@ class ServerTool(Tool):
         return self._schema
 
     @abstractmethod
-    async def send(self, connection: "Connection", call: Call) -> Any: ...
+    async def send(self, connection: "Connection", call: Call) -> Any:
+        """Make the call's request through the SDK, and return the server's answer."""
 
     @abstractmethod
-    def result(self, answer: Any) -> ToolResult: ...
+    def result(self, answer: Any) -> ToolResult:
+        """What the model gets for that answer, which is given as plain data."""
 
     async def execute(self, call: Call) -> ToolResult:
         result = await self._request(call)

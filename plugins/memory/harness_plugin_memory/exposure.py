@@ -28,7 +28,7 @@ def _reaches_outside(action: Action) -> bool:
 
 
 async def has_read_outside_text(harness: Harness, log: Log) -> bool:
-    """Anywhere in a tree of sessions, since tasks and reports carry words up and down it."""
+    """Whether a session or any descendant has, since tasks and reports carry text between them."""
     if any(_reaches_outside(started.action) for started in log.entries(CallStarted)):
         return True
     if any(result.details.get(EXTERNAL) for result in log.entries(CallFinished)):

@@ -54,7 +54,7 @@ class Memories:
         return logged.name if logged else run.tags.get("user", self.settings.owner)
 
     def name(self, run: Run) -> str | None:
-        """That of the run's memory. None if it may have none."""
+        """The name of the run's memory; None if an owner is required and the run has none."""
         owner = self.owner(run)
         if self.settings.require_owner and not owner:
             return None

@@ -116,6 +116,6 @@ class Memory:
 
 
 def _shortened(query: str) -> str:
-    """What is asked stands before or after what is pasted."""
+    """The start and the end of a long query, since a question comes before or after the text that was pasted."""
     half = MAX_QUERY_CHARS // 2
     return f"{query[:half]}\n{query[-half:]}" if len(query) > MAX_QUERY_CHARS else query

@@ -12,7 +12,7 @@ class Offers(ContextProvider):
         self._memories = memories
 
     async def notices(self, run: Run) -> None:
-        """It tells by `run.notice`: a returned text would be restated after each compaction."""
+        """Offer through `run.notice`, because a returned text would be repeated after each compaction."""
         prompt = run.last(Prompt)
         if not prompt or run.state.get(Offers) == prompt.id:
             return

@@ -15,7 +15,7 @@ INSTRUCTIONS = (
 
 
 class Rewrites(BaseModel):
-    """The model's answer. It has fields and no list, which a small model would leave empty."""
+    """The model's answer. It has two fields rather than a list, because small models leave a list empty."""
 
     rephrased: str
     passage: str

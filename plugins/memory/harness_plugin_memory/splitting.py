@@ -16,7 +16,7 @@ PASSAGE_CHARS = 1000
 LONGEST_LINE = 10_000
 DEEPEST_CODE = 150
 MOST_MARKS = 2000
-"""Of those that can nest, in one paragraph of Markdown."""
+"""How many of the characters that can nest (`*`, `_` and `[`) a paragraph may have, and be split as Markdown."""
 _BLOCK = re.compile(rf".{{1,{LONGEST_LINE}}}(?:\s|$)|.{{1,{LONGEST_LINE}}}", re.DOTALL)
 MARKDOWN = (".md", ".markdown", ".mdx", *HTML)
 """The text of HTML comes as Markdown."""

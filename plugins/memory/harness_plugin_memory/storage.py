@@ -42,7 +42,7 @@ class Hit:
     path: str = ""
     start: int = 0
     outcome: str = ""
-    """Of a task. A fact that has one is an episode."""
+    """How a task went. A fact that has an outcome is an episode."""
     origins: str = ""
     """What consolidation has replaced with this fact, as JSON."""
 
@@ -67,7 +67,7 @@ class Records(ABC):
 
     @abstractmethod
     def facts(self) -> list[Hit]:
-        """All of them, by rising id."""
+        """Every fact, by rising id."""
 
     @abstractmethod
     def fact_with(self, sameness: str) -> int | None:
@@ -99,15 +99,15 @@ class Records(ABC):
 
     @abstractmethod
     def add_sources(self, paths: Iterable[str]) -> None:
-        """Some may be there already."""
+        """Note paths that the user has added, passing over those that are known."""
 
     @abstractmethod
     def drop_sources(self, paths: Iterable[str]) -> None:
-        """Their files stay."""
+        """Take paths off the list of sources. Their indexed files stay."""
 
     @abstractmethod
     def digests(self) -> dict[str, str]:
-        """Of the indexed files, by path."""
+        """The digest of each indexed file, by its path."""
 
     @abstractmethod
     def add_file(self, path: str, digest: str, passages: Iterable[tuple[int, str, str]]) -> None:
@@ -146,7 +146,7 @@ class Records(ABC):
 
     @abstractmethod
     def store_vectors(self, space: Space, kind: Kind, vectors: dict[int, Sequence[float]]) -> None:
-        """For what `unembedded` gave. Meanwhile another process may have embedded or deleted any of it."""
+        """Keep the vectors of what `unembedded` gave. Another process may since have embedded or deleted any of it."""
 
     @abstractmethod
     def nearest(self, space: Space, kind: Kind, vector: Sequence[float], limit: int) -> dict[int, float]:
@@ -154,7 +154,7 @@ class Records(ABC):
 
     @abstractmethod
     def drop_vectors(self) -> None:
-        """Those of every space."""
+        """Erase the vectors of every space."""
 
 
 class Database(ABC):
@@ -180,7 +180,7 @@ class MemoryStore(ABC):
     """Keeps many memories. Return one from `harness_memory_stores`."""
 
     schemes: Sequence[str]
-    """Of the URLs in `memory.store` that it serves."""
+    """The schemes of the URLs in `memory.store` that it serves."""
 
     @abstractmethod
     def open(self, url: str, name: str) -> Database:

@@ -18,7 +18,7 @@ class Tools:
         self._memories = memories
 
     def all(self) -> list[Tool]:
-        """Those that the settings offer."""
+        """The tools that the settings offer."""
         tools: list[Tool] = [
             tool(self.remember, effect="write", idempotent=True, describe=self._describe),
             tool(self.search_memory, effect="read"),

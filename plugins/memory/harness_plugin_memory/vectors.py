@@ -84,7 +84,7 @@ def nearest(db: apsw.Connection, space: Space, kind: Kind, vector: Sequence[floa
 
 
 def delete(db: apsw.Connection, kind: Kind, ids: Sequence[tuple[int]]) -> None:
-    """From every space."""
+    """Erase the vectors of some facts or passages, in every space."""
     for number in _numbers(db):
         db.executemany(f"DELETE FROM {kind}_vectors_{number} WHERE rowid = ?", ids)
 

@@ -110,7 +110,7 @@ class Plugin(Middleware):
 
 
 def _set_up(exporting: bool) -> "Providers":
-    import harness_plugin_otel.spans  # noqa: F401  Here, it is off the event loop.
+    import harness_plugin_otel.spans  # noqa: F401  Imported in this thread, so that it blocks no run later.
     from harness_plugin_otel.providers import Providers
 
     return Providers(exporting=exporting)

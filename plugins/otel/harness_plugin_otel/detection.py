@@ -4,7 +4,7 @@ import sys
 
 
 def program_has_a_provider() -> bool:
-    """Other libraries import the API too, and with no SDK it hands out stand-ins of its own."""
+    """Whether a real tracer or meter provider is set. That the API is imported proves nothing: libraries do that."""
     for module, getter in (("trace", "get_tracer_provider"), ("metrics", "get_meter_provider")):
         get = getattr(sys.modules.get(f"opentelemetry.{module}"), getter, None)
         if get and not is_stand_in(get()):

@@ -42,6 +42,7 @@ class Instruments:
         self._cost = meter.create_counter("harness.usage.cost", "{USD}")
 
     def spend(self, usage: Usage, attributes: Attributes) -> None:
+        """Record the tokens and the cost of one request."""
         self._tokens.record(usage.input_tokens, attributes | {"gen_ai.token.type": "input"})
         self._tokens.record(usage.output_tokens, attributes | {"gen_ai.token.type": "output"})
         for field, counter in self._counters.items():

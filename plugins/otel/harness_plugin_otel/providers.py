@@ -18,7 +18,7 @@ PROTOCOLS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
 
 
 class Providers:
-    """Ours are never made global: that can be done only once, and is the program's to do."""
+    """A harness's tracer and metrics. A provider made here is never made global, which is left to the program."""
 
     def __init__(self, *, exporting: bool) -> None:
         self.faults: list[str] = []

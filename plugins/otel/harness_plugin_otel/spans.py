@@ -60,6 +60,7 @@ class RunSpans:
         self._models: dict[str, Attributes] = {}
 
     async def agent(self, call_next: Callable[[], Awaitable[Stopped]]) -> Stopped:
+        """Trace a whole run as an `invoke_agent` span, with its totals and how it stopped."""
         run = self._run
         labels = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": run.agent.name}
         details = {"gen_ai.request.model": run.model.name, "harness.session.root": run.root.session}
@@ -79,6 +80,7 @@ class RunSpans:
     async def chat(
         self, request: ModelRequest, call_next: Callable[[ModelRequest], Awaitable[Completion]]
     ) -> Completion:
+        """Trace a model call, with all its retries, as one `chat` span."""
         if request.purpose == "step":
             self._end_compaction()  # One that freed nothing has no event at its end.
         labels = self._models[request.model.name] = attributes.of_model(request.model)
@@ -93,6 +95,7 @@ class RunSpans:
             return completion
 
     async def tool(self, call: Call, call_next: Callable[[], Awaitable[ToolResult | Pause]]) -> ToolResult | Pause:
+        """Trace an approved call as an `execute_tool` span."""
         labels = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": call.tool.name}
         details = {
             "gen_ai.tool.call.id": call.id,
@@ -110,6 +113,7 @@ class RunSpans:
             return result
 
     def observe(self, event: Event) -> None:
+        """Turn an event into metrics, a span event, or the start or end of an iteration or a compaction."""
         if isinstance(event, UsageReported):  # Every attempt, a failed one too, and never a child's.
             labels = self._models.get(event.model) or attributes.of_chat(event.model, "unknown")
             self._instruments.spend(event.usage, labels)

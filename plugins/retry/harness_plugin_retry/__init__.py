@@ -28,9 +28,9 @@ from harness_plugin_retry.repairs import repaired, without_refused_tools
 Send = Callable[[ModelRequest], Awaitable[Completion]]
 
 FEW_ATTEMPTS = 4
-"""The most where waiting is unlikely to help, or another model could answer."""
+"""The limit on attempts where waiting is unlikely to help, or a fallback model could answer."""
 ABOUT_THE_REQUEST = ("invalid", "refused", "overflow", "too_large")
-"""Failures that no fallback is tried for. Least of all is a safety stop handed to another model."""
+"""Failures that no fallback is tried for. In particular, a refused request is never handed to another model."""
 REST_SECONDS = 300
 """How long a model that was given up on is passed over, unless its server named a time."""
 

@@ -10,6 +10,7 @@ BAD_SEAL = (
     r"signature|encrypted.(content|index)|cannot be modified|bound to a different conversation|item_conflict"
     r"|server_tool_use|srvtoolu_|web_search_tool_result|citations|type 'reasoning'|'reasoning' item|item with id"
 )
+"""How servers word an error about the signed reasoning or the hosted searches in a request."""
 BAD_FILE = r"\bpdf|\bdocument|\bfile(s|_data|name)?\b|input_file"
 MAX_REFUSED_TOOLS = 3
 """When more are refused, the fault is unlikely to be theirs, and the run should not go on as if it had tools."""

@@ -20,6 +20,7 @@ from harness_core import (
 from harness_plugin_stall.watch import Watch
 
 USUAL_TEMPERATURE, HEAT, HOTTEST = 0.8, 0.4, 1.3
+"""The temperature that is assumed if none is set, what a stall adds to it, and the most that it is raised to."""
 
 
 class Settings(PluginSettings):

@@ -72,6 +72,7 @@ class Watch:
         self._series: dict[str, Series] = {}
 
     def catch_up(self) -> Stall | None:
+        """Read the entries that are new, and return the stall that the latest steps amount to, if any."""
         for entry in self._entries[self._read :]:
             if isinstance(entry, Reply):
                 self._open = {part.id: part for part in entry.parts if isinstance(part, ToolCall)}

@@ -47,7 +47,7 @@ class Destinations:
         url = call.parsed.url
         is_only_a_link = self._shown.has_link(url) and not self._shown.was_given(url)
         self.stays_on_named_hosts = is_only_a_link and self._shown.user_named_host_of(url)
-        """Many sites redirect to any URL that a link names, which would take the link to a stranger after all."""
+        """Whether redirects must stay on named hosts too. Many sites redirect to any URL that a link gives them."""
 
     async def check_redirect(self, url: str) -> None:
         """Raise `Blocked` unless the redirect may be followed."""

@@ -23,7 +23,7 @@ HEADERS = {
     "accept-encoding": "gzip, deflate",
 }
 SAFE_ACROSS_ORIGINS = ("user-agent", "accept", "accept-encoding", "accept-language", "range")
-"""Any other header may be a credential."""
+"""The headers that follow a redirect to another origin. Any other may be a credential."""
 
 
 @dataclass
@@ -67,6 +67,7 @@ class Exchange:
         """Whether a server may have received the request."""
 
     async def download(self, request: Request) -> Download:
+        """The response after redirects, whatever its status. A failure or a refused hop raises `ToolError`."""
         try:
             return await self._follow(request)
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:

@@ -39,9 +39,11 @@ class Fetcher:
         self._extractor = Extractor()
 
     async def aclose(self) -> None:
+        """End the processes that extract text."""
         await self._extractor.aclose()
 
     async def fetch(self, call: Call) -> ToolResult:
+        """Answer a call of `fetch_url` with the part of the text that starts at its `offset`."""
         request: Request = call.parsed
         # Later pages come from the same text as the first, or they might not join up.
         kept: dict[str, Fetched] = call.run.state.setdefault(Fetcher, {})
@@ -120,7 +122,7 @@ def _page(request: Request, fetched: Fetched, size: int) -> ToolResult:
     lines = [f"HTTP {fetched.status} {fetched.url}", as_data(shown) if shown else "There is no text.", fetched.note]
     if end < len(text):
         lines.append(f"Characters {start:,} to {end:,} of {len(text):,}. For more, call again with offset={end}.")
-    sent = str(request).replace("://", " ", 1)  # A link to a page above this one is no echo.
+    sent = str(request).replace("://", " ", 1)  # So that a link to a parent of this URL does not count as an echo.
     links = not_echoed(urls_in(shown), sent)
     details = {"url": fetched.url, "status": fetched.status, LINKS: links}
     if request.is_plain:  # Where a redirect led is the page's choice, like any link.

@@ -27,12 +27,14 @@ class Parts:
 
     @cached_property
     def fetcher(self) -> "Fetcher":
+        """What runs `fetch_url`. The first use imports the HTTP client."""
         from harness_plugin_web.fetching import Fetcher
 
         return Fetcher(self.settings, self.guard, self.renderer)
 
     @cached_property
     def renderer(self) -> Renderer | None:
+        """The first one that another plugin brings; None if no page's scripts can be run."""
         return next((renderer for _, renderer in self._plugins.collect("harness_page_renderers")), None)
 
     @cached_property
@@ -42,6 +44,7 @@ class Parts:
 
     @cached_property
     def searcher(self) -> "Searcher":
+        """What runs `web_search`. Raises `UsageError` if the chosen engine lacks its key or URL."""
         from harness_plugin_web.searching import Searcher
 
         return Searcher(self.settings, self.added_engines)

@@ -26,6 +26,7 @@ class Request(BaseModel):
 
     @classmethod
     def parse(cls, arguments: dict[str, Any]) -> Self:
+        """Check a call's arguments, taking null for absent. Raises `ToolError` to say what to fix."""
         try:
             request = cls.model_validate({name: value for name, value in arguments.items() if value is not None})
         except ValidationError as error:

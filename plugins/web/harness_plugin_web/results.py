@@ -20,11 +20,11 @@ class Document:
 
 
 def as_data(text: str) -> str:
-    """Marked so that it can neither end its own frame nor pass for a notice."""
+    """The text in `<untrusted_web_content>`, escaped so that it can neither close that tag nor pass for a notice."""
     return f"<untrusted_web_content>\n{OUR_TAGS.sub('&lt;', text)}\n</untrusted_web_content>"
 
 
 def not_echoed(urls: Iterable[str], sent: str) -> list[str]:
-    """A server that repeats what it was sent must not vouch for a URL that the model wrote."""
+    """The URLs that were not in the request, since a server's echo must not vouch for a URL that the model wrote."""
     sent = unquote(sent)
     return [url for url in dict.fromkeys(urls) if unquote(url).rstrip(PUNCTUATION) not in sent]

@@ -1,3 +1,5 @@
+"""The settings for searching and fetching."""
+
 from typing import Annotated
 
 from pydantic import Field, SecretStr
