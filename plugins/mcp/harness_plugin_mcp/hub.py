@@ -81,8 +81,9 @@ class Hub:
             needed = [str(c.arguments.get("name")) if c.tool == CallTool.name else c.tool for c in waiting]
             await self._refresh(run, needed)
         self.build()
-        # A call made before the catalogue crossed the threshold still finds its tool.
-        extra = [tool for name in dict.fromkeys(c.tool for c in waiting) if (tool := self._named.get(name))]
+        # However large the catalogue has become, an open call finds its tool, and an agent has those that it names.
+        names = [*(call.tool for call in waiting), *sorted(run.agent.only_tools or ())]
+        extra = [self._named[name] for name in dict.fromkeys(names) if name in self._named]
         return self._offered + [tool for tool in extra if tool not in self._offered] if extra else self._offered
 
     async def _refresh(self, run: Run, needed: list[str]) -> None:

@@ -14,6 +14,7 @@ from real_parts import wait_until
 
 from harness_core import Alert, Decision, Harness, Image, tool
 from harness_core.testing import ScriptedModel, call
+from harness_plugin_handoff import Handoffs, Specialist
 
 
 def is_alive(pid):
@@ -233,3 +234,11 @@ async def test_search_leads_to_no_tool_that_is_hidden_or_replaced(make_harness):
     assert "mcp__s__wipe" not in found.text
     assert wiped.text.startswith("There is no MCP tool")
     assert sent.text == "Ours."
+
+
+async def test_a_specialist_has_the_tools_that_it_names_however_large_the_catalogue(make_harness):
+    desk = Handoffs(Specialist("mail", "Sends mail.", tools=["mcp__s__send"]))
+    servers = using({"s": fake("echo", "send")}, max_tool_tokens=0)
+    async with make_harness(call("hand_off", to="mail"), "Done.", plugins=[desk], **servers) as harness:
+        await harness.run("Go.")
+    assert sorted(offered(harness, 1)) == ["hand_back", "mcp__s__send"]
