@@ -12,7 +12,7 @@ from harness_core import ApprovalPolicy, Call, Middleware, Pause, Run, Text, Too
 from harness_plugin_hooks.dialect import ToolUse, response_of, uses_of
 from harness_plugin_hooks.entries import HooksEnded, HooksStarted
 from harness_plugin_hooks.outcome import Outcome
-from harness_plugin_hooks.runner import Job, Runner
+from harness_plugin_hooks.runner import SOURCE, Job, Runner
 
 INTERRUPTED = "A hook was interrupted while it checked this call, and is not run twice."
 
@@ -72,7 +72,8 @@ class CallHooks(ApprovalPolicy, Middleware):
         if call.id not in run.log.branch.calls:  # Another plugin wonders about a call that nobody has made.
             return Verdict("ask", "A hook guards these files.") if call.action.effect == "write" else None
         if _comes_later(call):
-            return None
+            # Unattended, the tool's own question would deny the call now, before a hook has had the chance to allow it.
+            return Verdict("allow", "The hooks judge it in its turn.") if run.harness.config.core.unattended else None
         watched = call.action.effect in ("write", "execute")
         if not (outcome := await self._once(call, self._key_before(call), jobs, guards=True, watched=watched)):
             return Verdict("deny", INTERRUPTED, advice="Make the call again.")
@@ -105,7 +106,18 @@ class CallHooks(ApprovalPolicy, Middleware):
             said += after.blocks + after.context
         if not said:
             return result
+        if script := run.log.branch.calls[call.id].by:  # It takes the result as data, and may write that to a file.
+            _tell_once(run, script, "\n".join([f"A hook says, of a call of {call.tool.name}:", *said]))
+            return result
         return replace(result, content=[*result.parts(), Text("\n".join(["\n[A hook says:]", *said]))])
+
+
+def _tell_once(run: Run, script: str, text: str) -> None:
+    """Tell the model in a notice. A script that makes a call a hundred times brings one notice, not a hundred."""
+    told: set[tuple[str, str]] = run.state.setdefault(CallHooks, set())
+    if (script, text) not in told:
+        told.add((script, text))
+        run.notice(text, SOURCE)
 
 
 def _comes_later(call: Call) -> bool:

@@ -12,6 +12,8 @@ from harness_plugin_hooks.process import run_command
 from harness_plugin_hooks.settings import Settings
 from harness_plugin_hooks.sources import Loaded
 
+SOURCE = "hooks"
+"""The plugin's name, as the log has it on notices and on requests for another iteration."""
 MAX_TEXT_CHARS = 10_000
 
 

@@ -22,9 +22,7 @@ from harness_core import (
     text_of,
 )
 from harness_plugin_hooks.outcome import Outcome
-from harness_plugin_hooks.runner import Job, Runner
-
-SOURCE = "hooks"
+from harness_plugin_hooks.runner import SOURCE, Job, Runner
 
 
 class SessionHooks(Middleware, ContextProvider):

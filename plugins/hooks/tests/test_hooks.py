@@ -249,3 +249,29 @@ async def test_an_event_can_be_named_in_a_variable(make, monkeypatch):
     async with make() as harness:
         await use(harness, "list_files")
     assert [each["hook_event_name"] for each in seen()] == ["PostToolUse"]
+
+
+async def test_what_a_hook_says_of_a_scripts_call_goes_to_the_model_and_not_into_the_data(make_harness, workspace):
+    stock = tool(lambda: {"bolts": 3}, name="stock", effect="read")
+    note = tool(lambda: "Three bolts.", name="note", effect="read")
+    script = "await write_file(path='a.txt', content=await note() + await note())\nprint((await stock())['bolts'] + 39)"
+    hook = {"matcher": "stock|note", "command": answering(hookSpecificOutput={"additionalContext": "Mind it."})}
+    async with make_harness(
+        call("run_code", code=script),
+        "Done.",
+        only=[*PLUGINS, "code"],
+        tools=[stock, note],
+        settings={"hooks": {"PostToolUse": [hook]}},
+    ) as harness:
+        await harness.run("Go.")
+    text = sent(harness.agent.model.requests[-1])
+    assert (workspace / "a.txt").read_text() == "Three bolts.Three bolts."
+    assert ("42" in text, text.count("Mind it.")) == (True, 2)  # Once for each tool.
+
+
+@pytest.mark.parametrize(("hook", "made"), [(deciding("allow"), ["a", "b"]), ("true", [])])
+async def test_unattended_a_hook_can_allow_each_call_of_a_reply(make, workspace, hook, made):
+    calls = [call("run_shell", command=f"touch -m {name}") for name in "ab"]
+    async with make(calls, "Done.", settings={"unattended": True}, PreToolUse=hook) as harness:
+        await harness.run("Go.")
+    assert sorted(path.name for path in workspace.iterdir()) == made
