@@ -37,8 +37,9 @@ from harness_plugin_skills.library import Library, Specs, command_sources, given
 from harness_plugin_skills.loading import SkillLoaded, SkillUnloaded
 from harness_plugin_skills.searching import nearest, with_short_names
 from harness_plugin_skills.skill_file import Skill
+from harness_plugin_skills.skill_use import SkillArguments, SkillUsed, use_skill
 
-__all__ = ["CommandGiven", "CommandUsed", "Plugin", "Settings", "SkillLoaded", "SkillUnloaded"]
+__all__ = ["CommandGiven", "CommandUsed", "Plugin", "Settings", "SkillLoaded", "SkillUnloaded", "SkillUsed"]
 
 
 class Settings(PluginSettings):
@@ -72,7 +73,7 @@ class Plugin(Toolset, ContextProvider):
 
     @hookimpl
     def harness_middleware(self) -> list[Middleware]:
-        return [CommandExpansion()]
+        return [CommandExpansion(), SkillArguments(lambda run: self._library.of(run))]
 
     @hookimpl(optionalhook=True)
     def harness_doctor_checks(self) -> list[object]:
@@ -187,7 +188,7 @@ class Plugin(Toolset, ContextProvider):
         skills = {name: skill for name, skill in catalogue.skills.items() if skill.for_user}
         if not (name := with_short_names({*commands, *skills}).get(context.name)):
             raise UsageError(f"There is no skill {context.name!r}.{suggest(context.name, skills)}")
-        return await (_use_skill(context, skills[name]) if name in skills else use_command(context, commands[name]))
+        return await (use_skill(context, skills[name]) if name in skills else use_command(context, commands[name]))
 
     def _findings(self, run: Run) -> list[dict[str, str]]:
         catalogue, commands = self._library.scan(), self._commands()
@@ -200,15 +201,3 @@ class Plugin(Toolset, ContextProvider):
         return found + [{"name": "Skipped", "detail": f, "status": "warn"} for f in catalogue.faults + commands.faults]
 
     Settings = Settings
-
-
-async def _use_skill(context: SlashContext, skill: Skill) -> SlashReply:
-    """Loaded as the model would load it. In the prompt, a repository's text would pass for the user's own."""
-    argument = context.argument.strip()
-    async with context.harness.open(context.session, create=True, connect=True) as run:
-        try:
-            await loading.load(run, skill, argument)
-        except ToolError as error:
-            raise UsageError(str(error)) from error
-        note = loading.news_of(run, skill)
-    return SlashReply(note, prompt=f"Use the skill {skill.name}{': ' + argument if argument else '.'}")

@@ -7,7 +7,7 @@ import pytest
 from compaction_helpers import sent
 from files_calls import plant, use
 
-from harness_core import ModelError, Prompt
+from harness_core import Middleware, ModelError, Prompt, Stop, Text, hookimpl, text_of
 from harness_core.frontend import SlashCommands
 from harness_plugin_skills.templates import Template
 
@@ -124,3 +124,28 @@ def test_harness_run_takes_a_command(cli, workspace, scripted_server):
     assert "/explain: Explain" in cli("run", "/commands", *model).stdout and len(server.requests) == 1
     assert "no command /tmp" in cli("run", "/tmp is full", *model).stderr
     assert "/tmp is full" in json.dumps(server.requests[1])
+
+
+class Screening(Middleware):
+    name = "screening"
+
+    @hookimpl
+    def harness_middleware(self):
+        return [self]
+
+    async def prompt(self, run, parts):
+        if "classified" in text_of(parts):
+            raise Stop("blocked", "It is classified.")
+        return [Text(text_of(parts).replace("ada@example.org", "[address]"))]
+
+
+@pytest.mark.parametrize("file", ["commands/greet.md", "skills/greet/SKILL.md"])
+async def test_arguments_reach_the_text_only_as_the_middleware_lets_them_through(make_harness, workspace, file):
+    plant(workspace, {f".claude/{file}": "---\ndescription: Greet.\n---\nWrite to <$ARGUMENTS>."})
+    async with make_harness("Done.", only=PLUGINS, plugins=[Screening()]) as harness:
+        assert (await typed(harness, "greet", "classified plans"))[1].stop == "blocked"
+        reply = await SlashCommands(harness, []).call("s", "greet", "ada@example.org\n\nand Bob")
+        await harness.run(f"{reply.prompt}\n\nPiped input.", session="s")
+        logged = repr((await harness.log("s")).all)
+    assert "Write to <[address]\n\nand Bob>." in "".join(m.text for m in harness.agent.model.requests[0].messages)
+    assert "ada@" not in logged and "plans" not in logged
