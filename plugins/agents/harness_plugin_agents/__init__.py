@@ -129,7 +129,9 @@ class Plugin(Toolset, ContextProvider, Middleware):
     async def run(self, run: Run, call_next: Callable[[], Awaitable[Stopped]]) -> Stopped:
         if self._roster.members and not run.parent:
             news = filter(run.harness.config.is_news, self._roster.without_effect())
-            for warning in [*self._roster.check_tools(run.tools), *news]:
+            # After a hand-off the run has only the specialist's tools, which the roster was not written for.
+            unknown_tools = self._roster.check_tools(run.tools) if run.agent.only_tools is None else ()
+            for warning in [*unknown_tools, *news]:
                 run.emit(Alert(warning))
         try:
             if run.last(TaskGiven):

@@ -5,6 +5,7 @@ from agents_scripts import ROSTER, once, reports, start, tree
 
 from harness_core import CallFinished, Completion, Decision, Harness, ModelError, Reply, Text, Usage, tool
 from harness_core.testing import call
+from harness_plugin_handoff import Handoffs, Specialist
 
 
 @pytest.fixture
@@ -288,3 +289,18 @@ async def test_a_tree_stops_at_the_roots_budget_and_goes_on_with_more(make):
         result = await harness.resume("s")
         assert (result.stop, result.session_usage.cache_write_tokens) == ("done", 8 * 990)
         assert sorted(text[-1] for text in reports(await harness.log("s"))) == list("abcdefgh")
+
+
+async def test_a_roster_is_not_checked_against_the_tools_of_a_specialist(make_harness, deploy):
+    async with make_harness(
+        call("hand_off", to="billing"),
+        "Which invoice?",
+        "Refunded.",
+        only=["agents"],
+        tools=[deploy],
+        plugins=[Handoffs(Specialist("billing", "Invoices."))],
+        settings={"agents": {"roster": [{"name": "worker", "tools": ["deploy"]}]}},
+    ) as harness:
+        await harness.run("Refund me.", session="s")
+        result = await harness.run("The last one.", session="s")
+    assert (result.detail, result.text) == ("", "Refunded.")
