@@ -118,6 +118,7 @@ class Server:
                     updated_at=datetime.fromtimestamp(info.updated, UTC).isoformat(),
                 )
                 for info in found
+                if info.workspace  # A program's session may have none, and the protocol wants a folder.
             ]
         )
 

@@ -8,6 +8,7 @@ from acp import schema
 
 from harness_core import (
     Action,
+    ApprovalAnswered,
     CallDeferred,
     CallFinished,
     CallMade,
@@ -119,6 +120,10 @@ class Updates:
                 self._show_prompt(event)
             case CallMade():
                 self._announce(event.session, event.call, event.tool, event.arguments)
+            case ApprovalAnswered(request=request, decision=decision) if decision.arguments:
+                call = self._announce(event.session, request.id, request.tool, request.arguments)
+                call.arguments = {**call.arguments, **decision.arguments}
+                self._change(request.id, raw_input=call.arguments)
             case CallStarted():
                 call = self._announce(event.session, event.call, event.tool, {})
                 described = self.describe(event.session, event.tool, call.arguments, event.action)

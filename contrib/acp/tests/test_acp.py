@@ -17,7 +17,7 @@ from acp_editor import Editor, editor, streamed
 from documents import pdf
 from PIL import Image
 
-from harness_core import Completion, Config, Discovered, Harness, Plugins, Reasoning, Text
+from harness_core import Completion, Config, Decision, Discovered, Harness, Plugins, Reasoning, Text, tool
 from harness_core.testing import ScriptedModel, call
 from harness_plugin_acp.server import Server
 
@@ -430,3 +430,20 @@ async def test_a_call_that_a_new_prompt_leaves_waiting_says_so(scripted_server, 
     changes = [words(update.content or ()) for update in zed.of("tool_call_update")]
     assert sum("This call still waits for approval." in text for text in changes) == 1
     assert [made.status for made in zed.calls()] == ["pending"]
+
+
+async def test_a_programs_sessions_are_listed_if_they_have_a_folder_and_load_as_they_ran(scripted_server, workspace):
+    send = tool(lambda to: "Sent.", name="send", approval=True)
+    for session, folder in ("with", workspace), ("without", None):
+        await Harness(
+            ScriptedModel(call("send", to="everyone"), "Done."),
+            workspace=folder,
+            tools=[send],
+            approver=lambda request: Decision(True, arguments={"to": "ada"}),
+        ).run("Go", session=session)
+    async with editor(scripted_server(), workspace) as client:
+        listed = [info.session_id for info in (await client.agent.list_sessions()).sessions]
+        await client.load("with")
+        await client.until(client.calls)
+    [sent] = client.calls()
+    assert (listed, sent.title, sent.raw_input) == (["with"], "send ada", {"to": "ada"})

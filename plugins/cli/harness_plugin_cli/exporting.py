@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness_core import (
+    ApprovalAnswered,
     CallFinished,
+    CallMade,
     Entry,
     Notice,
     Prompt,
@@ -19,7 +21,9 @@ from harness_core import (
     printable,
 )
 from harness_core.frontend import STATUS_WORDS, call_line
+from harness_plugin_cli.attachments import with_attachments
 from harness_plugin_cli.own_command import SOURCE
+from harness_plugin_cli.summaries import decision_text
 
 
 async def export(context: SlashContext) -> SlashReply:
@@ -42,13 +46,17 @@ async def export(context: SlashContext) -> SlashReply:
 def _sections(entry: Entry) -> Iterator[str]:
     match entry:
         case Prompt():
-            yield from ("## User", entry.text, "## Agent")
+            yield from ("## User", with_attachments(entry), "## Agent")
         case Notice() if entry.source == SOURCE:
             yield _fenced(entry.text)
         case Reply():
             yield entry.text.strip()
             for call in (part for part in entry.parts if isinstance(part, ToolCall)):
                 yield _fenced(f"→ {call_line(call.name, json.loads(call.arguments))}")
+        case CallMade():
+            yield _fenced(f"→ {call_line(entry.tool, entry.arguments)}")
+        case ApprovalAnswered() if entry.decision.arguments:  # The call's line above is not what ran.
+            yield _fenced(decision_text(entry))
         case CallFinished():
             diff = entry.details.get("diff")
             yield f"`{entry.tool}` {STATUS_WORDS.get(entry.status, 'gave')}:"

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from harness_core import (
+    ApprovalAnswered,
     CallFinished,
     CallMade,
     CallRequested,
@@ -62,6 +63,8 @@ class Progress:
         match event:
             case CallRequested() | CallMade():
                 self._arguments[event.call] = event.arguments
+            case ApprovalAnswered(request=request):  # The call may have been requested in another process.
+                self._arguments[request.id] = {**request.arguments, **(event.decision.arguments or {})}
             case CallStarted():
                 return f"→ {call_line(event.tool, self._arguments.pop(event.call, {}), event.action)}"
             case CallFinished() if event.status != "ok":

@@ -82,7 +82,8 @@ async def _follow(harness: Harness, session: str, events: AsyncGenerator[Event, 
 
     if harness.config.core.unattended:  # A terminal may be attached, but nobody is watching it.
         harness.approver = Asker(None, yes=args.yes, yes_to_all=args.yes_to_all)
-    await harness.models.connect()  # Before the handlers, so that Ctrl-C also stops a download.
+    with suppress(UsageError):  # The run says what is wrong. A resumed one may have a model of its own.
+        await harness.models.connect()  # Before the handlers, so that Ctrl-C also stops a download.
     loop = asyncio.get_running_loop()
     with suppress(NotImplementedError):  # On Windows, asyncio's own handler cancels us, to the same effect.
         for number in stop_signals():

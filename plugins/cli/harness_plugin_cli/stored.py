@@ -26,7 +26,7 @@ from harness_core.frontend import STATUS_WORDS, call_line, usage_text
 from harness_plugin_cli.attachments import with_attachments
 from harness_plugin_cli.progress import note, print_json
 from harness_plugin_cli.running import store_flag
-from harness_plugin_cli.summaries import pending_text, session_rows
+from harness_plugin_cli.summaries import decision_text, pending_text, session_rows
 
 
 def store_harness(args: Namespace) -> Harness:
@@ -58,13 +58,13 @@ def _lines(entry: Entry) -> Iterator[str]:
             yield f"→ {call_line(entry.tool, entry.arguments)}"
         case CallFinished():
             yield f"  {entry.tool} {STATUS_WORDS.get(entry.status, 'gave')}: {shorten(entry.text, 160)}"
-        case ApprovalAnswered(request=request, decision=decision):
-            verb = "denied" if not decision.approved else "answered" if request.kind == "question" else "approved"
-            yield f"  The user {verb} {request.tool}. {decision.text}".rstrip()
+        case ApprovalAnswered():
+            yield f"  {decision_text(entry)}"
         case Notice():
             yield f"({entry.source}: {shorten(entry.text)})"
         case Configured():
-            yield f"({entry.model or 'A model given in code'}, in {entry.workspace})"
+            place = f"in {entry.workspace}" if entry.has_workspace else "with no workspace"
+            yield f"({entry.model or 'A model given in code'}, {place})"
         case ChildStarted():
             yield f"({entry.name} started as session {entry.child})"
         case Stopped():

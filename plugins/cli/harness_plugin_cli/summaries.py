@@ -1,9 +1,10 @@
 """What the command prints of sessions and results. Whoever prints these passes them through `printable`."""
 
+import json
 import shlex
 import time
 
-from harness_core import Pending, Result, SessionInfo, shorten
+from harness_core import ApprovalAnswered, Pending, Result, SessionInfo, shorten
 from harness_core.frontend import call_line, request_text, usage_text
 
 
@@ -25,6 +26,15 @@ def pending_text(session: str, pending: list[Pending], store_flag: str = "") -> 
             if request.similar_offer:
                 lines.insert(-1, f"  harness approve {target} {request.id} --scope session --similar{store_flag}")
     return "\n".join(lines)
+
+
+def decision_text(answered: ApprovalAnswered) -> str:
+    """Who decided what, with the arguments that they changed and what they said."""
+    request, decision = answered.request, answered.decision
+    verb = "denied" if not decision.approved else "answered" if request.kind == "question" else "approved"
+    edits = [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in (decision.arguments or {}).items()]
+    changed = f", changed to {shorten(', '.join(edits), 300)}" if edits and decision.approved else ""
+    return f"{decision.by or 'The user'} {verb} {request.tool}{changed}. {decision.text}".rstrip()
 
 
 def session_rows(sessions: list[SessionInfo]) -> list[str]:

@@ -9,8 +9,9 @@ import threading
 import pytest
 from real_parts import free_port, wait_until
 
-from harness_core import Harness, tool
-from harness_core.testing import call
+from harness_core import Decision, File, Harness, Run, tool
+from harness_core.frontend import SlashCommands
+from harness_core.testing import ScriptedModel, call
 
 
 def flags(server):
@@ -161,3 +162,39 @@ def test_an_unattended_run_goes_on_and_lists_what_was_refused(cli, scripted_serv
     assert (done.returncode, done.stdout) == (0, "Not pushed.\n")
     assert "Denied: run_shell git push --force\n  It overwrites or deletes history" in done.stderr
     assert "ask_user" not in [each["function"]["name"] for each in server.requests[0]["tools"]]
+
+
+async def test_approving_says_when_only_the_program_has_the_model(cli):
+    deploy = tool(lambda: "Deployed.", name="deploy", approval=True)
+    async with Harness(ScriptedModel(call("deploy"), "Done."), tools=[deploy]) as harness:
+        await harness.run("Go", session="s")
+        recorded = cli("approve", "s")
+        assert (recorded.returncode, "from the program that started it" in recorded.stderr) == (0, True)
+        assert (await harness.resume("s")).stop == "done"
+
+
+async def test_a_call_is_reported_as_its_approver_changed_it(cli, workspace, scripted_server):
+    server = scripted_server(call("write_file", path="AGENTS.md", content="a"), "Done.")
+    assert cli("run", "Go", "--session", "s", *flags(server)).returncode == 3
+    async with Harness(workspace=workspace) as harness:
+        [request] = await harness.pending("s")
+        await harness.decide("s", approve={request.id: Decision(True, arguments={"path": "b.md"}, by="Ada")})
+    assert "→ write_file b.md" in cli("resume", "s").stderr
+    decided = 'Ada approved write_file, changed to path="b.md".'
+    assert decided in cli("show", "s").stdout
+    assert cli("run", "/export s.md", "--session", "s").returncode == 0
+    assert decided in (workspace / "s.md").read_text()
+
+
+async def test_show_and_export_cover_attachments_inner_calls_and_having_no_workspace(cli, tmp_path):
+    @tool(effect="session", idempotent=True)
+    async def outer(run: Run) -> None:
+        await run.call_tool("inner", {"text": "bolts"})
+
+    inner = tool(lambda text: "Counted.", name="inner", effect="read")
+    async with Harness(ScriptedModel(call("outer"), "Done."), tools=[outer, inner]) as harness:
+        await harness.run([File(b"Bolts.", "text/plain", "stock.txt")], session="s")
+        await SlashCommands(harness, []).call("s", "export", str(tmp_path / "s.md"))
+    exported = (tmp_path / "s.md").read_text()
+    assert "[stock.txt]" in exported and "→ inner bolts" in exported
+    assert "(A model given in code, with no workspace)" in cli("show", "s").stdout

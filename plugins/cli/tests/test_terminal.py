@@ -6,6 +6,7 @@ import shutil
 import threading
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from documents import pdf
@@ -299,3 +300,50 @@ def test_a_turn_to_the_fallback_model_is_shown_with_its_reason(start, scripted_s
     term.send("Go")
     assert re.search(r"! Turning to \S*spare\. .*401.*From the spare\.", term.wait("From the spare."), re.DOTALL)
     assert [request["model"] for request in server.requests] == ["m", "spare"]
+
+
+@pytest.fixture
+def refusing(harness_home):
+    """A hook that refuses any prompt with the word "classified"."""
+    harness_home.mkdir(exist_ok=True)
+    command = "if grep -q classified; then echo Not that. >&2; exit 2; fi"
+    (harness_home / "config.toml").write_text(f'[[hooks.UserPromptSubmit]]\ncommand = "{command}"\n')
+
+
+def test_piped_input_that_was_blocked_does_not_block_the_next_message(start, scripted_server, refusing):
+    term = start(server := scripted_server("Hello."), before="echo classified | ")
+    term.wait(READY)
+    term.send("Read this")
+    term.wait("Blocked: Not that.")
+    term.send("Say hello")
+    term.wait("Hello.", 10)
+    assert said(server)[0] == "Say hello"
+
+
+def test_steering_that_was_blocked_is_no_longer_queued(start, scripted_server, refusing):
+    first, second = threading.Event(), threading.Event()
+    server = scripted_server(
+        lambda body: first.wait(60) and call("list_files"),
+        call("search_files", pattern="bolts"),
+        lambda body: second.wait(60) and "Done.",
+    )
+    term = start(server)
+    term.wait(READY)
+    term.send("Go")
+    wait_until(lambda: server.requests)
+    term.send("classified")
+    term.wait("Queued: classified")
+    first.set()
+    term.wait("● search_files")
+    screen = term.wait("Type to steer")
+    second.set()
+    assert "A message was blocked" in screen and "Queued" not in screen
+
+
+def test_a_mentioned_document_is_attached_whatever_punctuation_follows(start, workspace, scripted_server):
+    for path in (workspace / "a.pdf", workspace / "b.pdf", Path.home() / "c.pdf"):
+        path.write_bytes(pdf(path.stem).data)
+    term = start(scripted_server("Compared."))
+    term.wait(READY)
+    term.send("Is @a.pdf, or @~/c.pdf (as in @a.pdf) like @b.pdf? ")
+    assert "@b.pdf? [a.pdf] [c.pdf] [b.pdf]\n" in term.wait("Compared.")

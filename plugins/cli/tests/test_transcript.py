@@ -5,10 +5,13 @@ import pytest
 
 from harness_core import (
     Action,
+    ApprovalAnswered,
     CallDeferred,
     CallFinished,
+    CallMade,
     CallStarted,
     ChildStarted,
+    Decision,
     Pending,
     Reply,
     Stopped,
@@ -22,6 +25,7 @@ from harness_core.frontend import request_text
 from harness_plugin_cli.terminal.markdown import LONGEST_BLOCK, LONGEST_LINE, Blocks, Markdown
 from harness_plugin_cli.terminal.painting import Painter
 from harness_plugin_cli.terminal.transcript import Transcript
+from harness_plugin_modes import ModeChanged
 
 DOCUMENT = """\
 # Title
@@ -155,3 +159,27 @@ def test_a_table_keeps_its_markup_and_its_place_among_other_blocks():
     shown = "\n".join(Painter(lambda: 40).wrapped(Markdown(text)))
     assert "\n     \x1b[1mbold\x1b[0m  plain\n\n  Between\n\n" in shown
     assert re.sub(r"\x1b\[\d+m", "", shown).endswith("\n  d (http://e.test)")
+
+
+def test_a_call_is_drawn_with_the_arguments_that_it_ran_with():
+    request = Pending("c", "ask", "s", "send", {"to": "everyone"})
+    shown = drawn(
+        Reply([ToolCall("send", '{"to": "everyone"}', id="c")]),
+        ApprovalAnswered(request, Decision(True, arguments={"to": "ada"})),
+        CallStarted("c", "send", Action()),
+        CallFinished("c", "send", "ok", []),
+    )
+    assert shown.strip() == "● send ada"
+
+
+def test_a_script_keeps_its_line_when_a_call_in_it_is_shown_by_its_effect():
+    shown = drawn(
+        Reply([ToolCall("run_code", '{"code": "plan()"}', id="outer")]),
+        CallStarted("outer", "run_code", Action("session")),
+        CallMade("inner", "set_mode", {}, by="outer"),
+        CallStarted("inner", "set_mode", Action("session")),
+        ModeChanged("plan"),
+        CallFinished("inner", "set_mode", "ok", []),
+        CallFinished("outer", "run_code", "ok", []),
+    )
+    assert shown.strip() == "• Mode: plan\n● run_code plan()"

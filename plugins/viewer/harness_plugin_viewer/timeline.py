@@ -107,12 +107,18 @@ class Timeline:
                 elif not entry.spender:
                     self._note(entry, "side", entry.purpose, entry.model, usage=_filled(asdict(entry.usage)))
             case Reply():
-                self._step(entry)
+                if entry.imported:  # No request was made for it, so it is no step.
+                    self._row(entry, "imported", parts=self._contents.parts(entry.parts))
+                else:
+                    self._step(entry)
+                for part in entry.parts:
+                    if part.type == "call":
+                        self._call(entry, part.id, part.name, json.loads(part.arguments))
             case CallMade():
                 self._call(entry, entry.call, entry.tool, entry.arguments)["byPlugin"] = True
             case ApprovalAsked(request=request):
                 row = self._describe(request.id, request.action)
-                asked: Row = {"kind": request.kind, "reason": text(request.reason), "offer": text(request.offer)}
+                asked: Row = {"kind": request.kind, "reason": text(request.reason)}
                 asked |= {"choices": [*map(text, request.choices)], "preview": text(request.action.preview)}
                 row.setdefault("approvals", []).append(asked)
                 row["status"] = "waiting"
@@ -121,6 +127,7 @@ class Timeline:
                 answer: Row = {"approved": decision.approved, "scope": decision.scope, "text": text(decision.text)}
                 answer |= {
                     "by": text(decision.by),
+                    "grant": text((decision.similar and request.similar_offer) or request.offer),
                     "arguments": decision.arguments and self._contents.json(decision.arguments),
                 }
                 row["approvals"][-1]["answer"], row["status"] = answer, "open"
@@ -182,9 +189,6 @@ class Timeline:
             saw=[self._views.briefing, self._views.node],
         )
         self._attempt, self._spent = None, Usage()
-        for part in reply.parts:
-            if part.type == "call":
-                self._call(reply, part.id, part.name, json.loads(part.arguments))
 
     def _call(self, entry: Entry, call: str, tool: str, arguments: dict[str, Any]) -> Row:
         shown = [[self._text(name), self._text(_as_text(value))] for name, value in arguments.items()]

@@ -10,7 +10,7 @@ from openai_mock import Mock, chat, messages, output_text, responses
 from PIL import Image as Picture
 from viewer_pages import OPEN_ALL, SEEN, choose, in_chromium, opened, show
 
-from harness_core import Completion, Image, Message, ModelError, Run, Text, Usage, tool
+from harness_core import Completion, Decision, Image, Message, ModelError, Run, Text, Usage, tool
 from harness_core.testing import ScriptedModel, call
 from harness_plugin_viewer.page import render
 
@@ -235,3 +235,29 @@ def test_a_diff_leaves_out_what_the_users_rules_deny(make_harness, workspace, cl
     assert "+hush" in cli("diff", "s").stdout
     harness.config.user_file.write_text('approvals.deny = ["path:customers.csv"]')
     assert cli("diff", "s").stdout == "# customers.csv: added; not shown, because it may hold secrets\n"
+
+
+async def test_replies_that_came_as_history_are_no_steps(make_harness, tmp_path):
+    history = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Said elsewhere."}]
+    async with make_harness("Done.") as harness:
+        await harness.run("Go", session="s", history=history)
+        html = await render(harness.store, "s")
+    async with opened(html, tmp_path) as page:
+        [step] = await page.locator(".row.step").all_inner_texts()
+        assert "Step 1" in step and "Done." in step
+        assert "came with the history" in await choose(page, "Said elsewhere.")
+
+
+async def test_an_approval_is_shown_with_what_it_really_allowed(make_harness, tmp_path):
+    decisions = [Decision(True, scope="session", similar=True), Decision(True, arguments={"command": "echo changed"})]
+    requests = []
+    harness = make_harness(
+        call("run_shell", command="pytest --version"),
+        call("run_shell", command="touch -m a"),
+        "Done.",
+        only=["shell", "approvals"],
+        approver=lambda request: requests.append(request) or decisions.pop(0),
+    )
+    async with opened(await page_of(harness), tmp_path) as page:
+        assert f"This allows {requests[0].similar_offer}" in await choose(page, "pytest --version")
+        assert "approved with changes" in (await show(page, "Approvals"))[1]

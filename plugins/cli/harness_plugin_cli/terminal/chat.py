@@ -23,6 +23,7 @@ from harness_core import (
     Pending,
     Prompt,
     ReasoningDelta,
+    Reply,
     RunFinished,
     SessionBusy,
     Stop,
@@ -52,6 +53,8 @@ ACTIVITIES = {
     CompactionStarted.kind: "Compacting the context",
     "retry.waiting": "Waiting to try again",
 }
+PUNCTUATION = ".,;:!?)'\""
+"""What may follow a mention in a sentence, as in: look at @shot.png, then fix it."""
 BELL, UNANSWERED_SECONDS = "\a", 2
 """A request rings only once it has waited this long, so not for someone who is watching."""
 
@@ -264,7 +267,8 @@ class Chat:
         await self._idle()
 
     def _parts(self, text: str) -> list[str | Image | File]:
-        mentioned = [self.harness.config.workspace / (quoted or bare) for quoted, bare in MENTION.findall(text)]
+        names = [quoted or bare.rstrip(PUNCTUATION) for quoted, bare in MENTION.findall(text)]
+        mentioned = dict.fromkeys(self.harness.config.workspace / os.path.expanduser(name) for name in names)
         paths = [path for path in mentioned if path.suffix.lower() in ATTACHED_WHEN_MENTIONED and os.path.isfile(path)]
         return [text, *map(attachment, paths)]
 
@@ -274,8 +278,15 @@ class Chat:
         await self._follow(self.harness.stream(prompt, session=self.session))
 
     async def _steer(self, text: str) -> None:
-        self._steering.append(text)
         await self.harness.steer(self.session, self._parts(text))
+        self._steering.append(text)
+        self._screen.refresh()
+
+    async def _forget_settled_steering(self) -> None:
+        """Show only what is still in the inbox. A message that was blocked leaves it without becoming a prompt."""
+        if sent := len(self._steering):
+            waiting = sum(item.kind == Prompt.kind for item in await self.harness.store.inbox(self.session))
+            del self._steering[: max(0, sent - waiting)]
 
     async def _own_command(self, command: str) -> None:
         def show(text: str) -> None:
@@ -322,6 +333,8 @@ class Chat:
                 self.transcript.show(event)
                 if event.session == self.session:
                     self._see(event)
+                    if isinstance(event, Reply | RunFinished):
+                        await self._forget_settled_steering()
                     stop = event.result.stop if isinstance(event, RunFinished) else stop
                 self._screen.refresh()
         self._takes_input.clear()
@@ -337,8 +350,13 @@ class Chat:
         self._takes_input.set()
         self._activity = ACTIVITIES.get(event.kind) or self.transcript.present_todo or "Working"
         if isinstance(event, Prompt):
-            self._piped = self._piped if event.steering else ""
-            del self._steering[: event.steering]
+            if event.steering:
+                del self._steering[:1]
+            else:
+                self._piped = ""
+        elif isinstance(event, RunFinished) and event.result.stop == "blocked" and self._piped:
+            self._piped = ""  # It may be the cause, and would then block every later message too.
+            self.transcript.note("The piped input is dropped with that message.")
         elif isinstance(event, UsageReported) and not self._finding_window:
             self._finding_window = asyncio.create_task(self._find_window())
 

@@ -184,6 +184,7 @@ class Transcript:
             case ApprovalAnswered(request=request):
                 call = self._calls.setdefault(request.id, _Call(request.tool, request.arguments))
                 call.action, call.reason = request.action, event.decision.text
+                call.arguments = {**call.arguments, **(event.decision.arguments or {})}
             case CallStarted():
                 self._calls.setdefault(event.call, _Call(event.tool)).action = event.action
                 self._running[event.call] = event.session
@@ -287,8 +288,9 @@ class Transcript:
         return [self._painter.line(plain(f"  │ {line[:1000]}", "dim")) for line in shown]
 
     def _mark_reported(self, event: Event) -> None:
-        for name, session in self._running.items():
-            self._calls[name].reported |= session == event.session
+        """The event comes from its session's latest call. An earlier one that still runs is a script that made it."""
+        if running := [name for name, session in self._running.items() if session == event.session]:
+            self._calls[running[-1]].reported = True
 
     def _finished(self, result: CallFinished) -> None:
         call, ok = self._calls.pop(result.call, _Call(result.tool)), result.status == "ok"

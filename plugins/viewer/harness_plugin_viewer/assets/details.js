@@ -29,6 +29,7 @@ function replyGist(parts = []) {
 function answerBadge({ kind, answer }) {
   if (!answer) return badge("not answered", "warn");
   if (!answer.approved) return badge("denied", "bad");
+  if (answer.arguments) return badge("approved with changes", "good");
   return badge(kind === "question" ? "answered" : `approved${SCOPES[answer.scope]}`, "good");
 }
 
@@ -53,7 +54,7 @@ function approvalOf(request) {
     request.answer?.text && el("p", el("b", "The user said: "), text(request.answer.text)),
     request.answer?.by && el("p.muted", `Decided by ${text(request.answer.by)}.`),
     request.answer?.arguments && [el("p", el("b", "It was approved with these arguments:")), el("pre", text(request.answer.arguments))],
-    SCOPES[request.answer?.scope] && request.offer && el("p.muted", `This allows ${text(request.offer)}`),
+    SCOPES[request.answer?.scope] && request.answer.grant && el("p.muted", `This allows ${text(request.answer.grant)}`),
   );
 }
 
@@ -83,7 +84,7 @@ function callDetails(row, session) {
     facts([
       ["Effect", row.effect && row.effect + (row.sandboxed ? ", sandboxed" : "")],
       ["Took", row.seconds && duration(row.seconds)],
-      ["Called by", row.byPlugin && "a plugin, unseen by the model"],
+      ["Called by", row.byPlugin && "a script or a plugin, unseen by the model"],
       ["Folder", text(row.directory)],
       ["Paths", row.paths?.map(text).join(", ")],
     ]),
@@ -128,6 +129,10 @@ const KINDS = {
       partsOf(row.parts, "p"),
       contextOf(session, row),
     ],
+  },
+  imported: {
+    line: (row) => ["Earlier reply", replyGist(row.parts)],
+    details: (row) => [el("p.muted", "This came with the history that the session was given."), partsOf(row.parts, "p")],
   },
   call: {
     line: (row) => [
