@@ -17,6 +17,7 @@ class Commands(SlashCommands):
         self._session = session
 
     async def available(self) -> list[schema.AvailableCommand]:
+        """The commands for the editor's menu, skills included."""
         takes_text = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint="optional"))
         return [
             schema.AvailableCommand(name=name, description=printable(about), input=takes_text)
@@ -24,9 +25,11 @@ class Commands(SlashCommands):
         ]
 
     async def run(self, name: str, argument: str = "") -> SlashReply:
+        """Run a command in this session. An unknown name raises `UsageError`."""
         return await self.call(self._session, name, argument)
 
     async def modes(self) -> schema.SessionModeState | None:
+        """The modes to choose from, and the session's present one. None without the modes plugin."""
         if not (plugin := self._harness.plugins.get("modes")):
             return None
         settings: Any = plugin.settings

@@ -10,7 +10,7 @@ MODE, MODEL = "mode", "model"
 def config_options(
     modes: schema.SessionModeState | None, mode: str, models: list[str], model: str
 ) -> list[schema.SessionConfigOptionSelect]:
-    """The modes are among them, because an editor that gets these ignores the protocol's older field for modes."""
+    """The pickers for the model and the mode. An editor that gets these ignores the protocol's older mode field."""
     names = [schema.SessionConfigSelectOption(value=name, name=printable(name)) for name in sorted({*models, model})]
     options = [
         schema.SessionConfigOptionSelect(id=MODEL, name="Model", category=MODEL, current_value=model, options=names)

@@ -25,7 +25,7 @@ class Choice(NamedTuple):
 
 
 def choices(request: Pending) -> dict[str, Choice]:
-    """By the id that the editor sends back."""
+    """A request's buttons, by the id that the editor sends back."""
     if request.kind == "question":
         given = {
             f"choice-{number}": Choice(printable(choice), "allow_once", Decision(True, choice))

@@ -66,13 +66,16 @@ class Server:
         self._sessions: dict[str, Session] = {}
 
     def on_connect(self, client: Client) -> None:
+        """Keep the connection to the editor. The SDK calls this before any request."""
         self._client = client
 
     async def aclose(self) -> None:
+        """Close every open session, which cancels the turns that are going."""
         while self._sessions:
             await self._sessions.popitem()[1].close()
 
     async def initialize(self, **_: Any) -> schema.InitializeResponse:
+        """Tell the editor which optional parts of the protocol it may use."""
         has_mcp = bool(self._args.plugins.get("mcp"))
         return schema.InitializeResponse(
             protocol_version=PROTOCOL_VERSION,
@@ -89,6 +92,7 @@ class Server:
         )
 
     async def new_session(self, cwd: str, mcp_servers: Sequence[McpServer], **_: Any) -> schema.NewSessionResponse:
+        """Start a session in the editor's folder, with the editor's MCP servers."""
         async with _in_words():
             session = await self._open(None, cwd, mcp_servers)
             modes = await session.begin()
@@ -97,6 +101,7 @@ class Server:
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[McpServer], **_: Any
     ) -> schema.LoadSessionResponse:
+        """Open a stored session, and send the editor its conversation before answering."""
         async with _in_words():
             if present := self._sessions.get(session_id):
                 present.require_idle()
@@ -105,6 +110,7 @@ class Server:
             return schema.LoadSessionResponse(modes=modes, config_options=session.options)
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
+        """The stored sessions of one folder, or of all, for the editor's history."""
         async with _in_words():
             location = Config(given=self._args.settings).core.store
             async with aclosing(await open_store(self._args.plugins, location)) as store:
@@ -123,24 +129,29 @@ class Server:
         )
 
     async def close_session(self, session_id: str, **_: Any) -> None:
+        """Free a session's harness and MCP servers. Its log stays in the store."""
         if session := self._sessions.pop(session_id, None):
             await session.close()
 
     async def prompt(self, session_id: str, prompt: Sequence[Block], **_: Any) -> schema.PromptResponse:
+        """Take the user's message, and answer when the turn has ended."""
         async with _in_words(session := self._session(session_id)):
             return await session.prompt(prompt)
 
     async def cancel(self, session_id: str, **_: Any) -> None:
+        """Stop the session's turn. This is a notification, so an unknown session is no error."""
         if session := self._sessions.get(session_id):
             session.cancel()
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
+        """Switch the mode, for an editor that does not use `set_config_option`."""
         async with _in_words(session := self._session(session_id)):
             await session.set_mode(mode_id)
 
     async def set_config_option(
         self, config_id: str, session_id: str, value: str | bool, **_: Any
     ) -> schema.SetSessionConfigOptionResponse:
+        """Apply a choice of mode or model, and return the pickers as they now stand."""
         async with _in_words(session := self._session(session_id)):
             await session.set_option(config_id, str(value))
             return schema.SetSessionConfigOptionResponse(config_options=session.options)

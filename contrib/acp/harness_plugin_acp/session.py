@@ -91,6 +91,7 @@ class Session:
         self._commands = Commands(self.harness, self.id, own)
 
     async def close(self) -> None:
+        """Cancel the turn, wait for it to end, and leave the harness."""
         self.cancel()
         if self._turn:
             await asyncio.wait([self._turn])
@@ -119,10 +120,12 @@ class Session:
         return modes
 
     def require_idle(self) -> None:
+        """Raise `SessionBusy` while a turn is going."""
         if self._turn and not self._turn.done():
             raise SessionBusy("That must wait until the agent has finished. Stop the turn first.")
 
     async def prompt(self, blocks: Sequence[Block]) -> schema.PromptResponse:
+        """Run one turn: a slash command, the answer to a question, or a new prompt."""
         while self._cancelled and self._turn and not self._turn.done():
             await asyncio.wait([self._turn])  # An editor may cancel and send again in one go.
         self.require_idle()
@@ -144,6 +147,7 @@ class Session:
         return schema.PromptResponse(stop_reason=reason, field_meta={"harnessStop": stop})
 
     def cancel(self) -> None:
+        """Ask the turn to stop now. `prompt` answers `cancelled` once it has."""
         if not self._turn or self._turn.done() or self._cancelled:
             return
         self._cancelled = True
@@ -153,6 +157,7 @@ class Session:
             self._turn.cancel()
 
     async def set_mode(self, mode: str) -> None:
+        """Switch the mode, and tell the editor which one holds, also if the switch fails."""
         try:
             if not self._updates.mode:
                 raise UsageError("There are no modes: the modes plugin is not in use.")

@@ -47,7 +47,7 @@ class Refusals(Middleware):
 
 
 def stop_reason(result: Result, log: Log, *, refused: bool) -> schema.StopReason | None:
-    """None for an error. The protocol has no word for most limits, or for a request that waits."""
+    """How a turn ended, or None for an error. The protocol has no word for most limits, or for a request that waits."""
     match result.stop:
         case "done":
             return "end_turn"

@@ -57,7 +57,7 @@ class OpenCall:
 
 
 class Updates:
-    """Fragments gather until `take`, so that a fast stream costs one message for many chunks."""
+    """A queue of updates. Fragments gather until `take`, so that a fast stream costs one message for many chunks."""
 
     def __init__(self, session: str) -> None:
         self._session = session
@@ -74,11 +74,13 @@ class Updates:
         self.mode = ""
 
     def take(self) -> list[Update]:
+        """Hand over the updates that have not been sent, in order."""
         self._gather()
         ready, self._ready, self._unsent = self._ready, [], {}
         return ready
 
     def add(self, update: Update) -> None:
+        """Queue an update, behind the text and output that have streamed so far."""
         self._gather()
         self._ready.append(update)
 
@@ -88,6 +90,7 @@ class Updates:
         self._after_text = False
 
     def new_turn(self) -> None:
+        """Forget the last turn's text, so that the next note does not open with a paragraph break."""
         self._after_text = self._streamed = False
 
     def replay(self, entry: Event) -> None:
@@ -101,6 +104,7 @@ class Updates:
             self.see(entry)
 
     def see(self, event: Event) -> None:
+        """Queue whatever the editor should show for an event of the session or of a child."""
         own = event.session == self._session
         match event:
             case TextDelta() | ReasoningDelta():
@@ -146,6 +150,7 @@ class Updates:
                 self.note(self._who(event.session) + summary)
 
     def show_plan(self, todos: Event | None) -> None:
+        """Queue a todo list as the editor's plan, if that changes it. None empties the plan."""
         plan = [
             schema.PlanEntry(
                 content=literal(item["text"]), priority="medium", status=PLAN_STATUS.get(item["status"], "pending")
@@ -157,11 +162,13 @@ class Updates:
             self.add(schema.AgentPlanUpdate(entries=plan))
 
     def show_mode(self, mode: str, *, again: bool = False) -> None:
+        """Queue the mode if it has changed, or with `again`, in any case."""
         if mode != self.mode or again:
             self.mode = mode
             self.add(schema.CurrentModeUpdate(current_mode_id=mode))
 
     def describe(self, session: str, tool: str, arguments: dict[str, Any], action: Action) -> dict[str, Any]:
+        """A call's title, kind and files, as fields for an update or a permission request."""
         return {
             "title": printable(self._who(session) + call_line(tool, arguments, action)),
             "kind": KINDS[action.effect],
@@ -169,10 +176,11 @@ class Updates:
         }
 
     def asking(self, request: Pending) -> None:
+        """Announce a request's call, which the editor must know before it is asked about it."""
         self._announce(request.session, request.id, request.tool, request.arguments)
 
     def report(self, result: Result) -> None:
-        """The protocol's stop reasons say little, so all that is not plain success is said in words."""
+        """Say in words whatever was not plain success, since the protocol's stop reasons say little."""
         for label, calls in ("Denied", result.denied), ("Outcome unknown", result.unknown):
             for call in calls:
                 self.note(f"{label}: {call_line(call.tool, call.arguments)}")
@@ -184,6 +192,7 @@ class Updates:
             self.note(" ".join(filter(None, [f"Stopped: {result.stop}.", result.detail, "/resume carries on."])))
 
     def waiting(self, request: Pending) -> None:
+        """Say in words what a turn has ended on, and how the user can answer it."""
         self.note(self._who(request.session) + request_text(request))
         is_question = request.kind == "question"
         self.note("Your next message is the answer." if is_question else "/resume asks again. A new message denies it.")

@@ -60,6 +60,7 @@ class Plugin(Toolset, ContextProvider, Middleware):
 
     @cached_property
     def trusted_files(self) -> list[str]:
+        """The workspace's agent files, for `harness trust`. They need it only to choose a model."""
         return self._roster.workspace_files()
 
     @hookimpl

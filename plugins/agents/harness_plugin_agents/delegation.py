@@ -1,4 +1,4 @@
-"""The two tools."""
+"""The tools through which a model starts tasks and manages them."""
 
 import math
 from collections.abc import Callable

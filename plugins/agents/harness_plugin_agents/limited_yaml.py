@@ -23,6 +23,7 @@ class Budget:
 
     @property
     def is_spent(self) -> bool:
+        """Whether a limit has been passed, so that no more of the folder should be read."""
         return self.chars > MAX_CHARS or self.values > MAX_VALUES
 
     def spend(self, chars: int = 0, values: int = 0) -> None:

@@ -38,7 +38,7 @@ def split(text: str) -> list[str]:
 
 
 def matching(name: str, available: Collection[str]) -> list[str] | None:
-    """None if the name is unknown. One of Claude Code's is known even where its plugin is off."""
+    """The tools that a name stands for; None if it is unknown. Claude Code's are known even if their plugin is off."""
     if name == START:
         return matching("agent", available)
     if name in available:
@@ -50,7 +50,7 @@ def matching(name: str, available: Collection[str]) -> list[str] | None:
 
 
 def granted(wanted: list[Any] | None, withheld: list[str], available: Collection[str]) -> list[Any]:
-    """A tool that is listed with a restriction, as `Bash(git:*)`, is never granted whole."""
+    """The tools that an agent gets. One that is listed with a restriction, as `Bash(git:*)`, is never granted whole."""
     barred = {tool for name in withheld for tool in matching(name.partition("(")[0], available) or ()}
     barred |= {"delete_file"} if "write_file" in barred else set()
     barred |= {"apply_patch"} if "delete_file" in barred else set()

@@ -23,7 +23,7 @@ from harness_plugin_agents.entries import TaskEnded, TaskGiven
 
 POLL_SECONDS = 0.25
 EMPTY_WAITS = 3
-"""A child can stop for approval just as the answer arrives. One that keeps asking for nothing has ended."""
+"""How often in a row a child may stop for approval with nothing pending, as when the answer arrives just then."""
 
 
 class Missing(HarnessError):
@@ -37,11 +37,13 @@ class Slot:
         self._slots, self._held = slots, False
 
     async def take(self) -> None:
+        """Wait for a free slot, unless this task holds one already."""
         if not self._held:
             await self._slots.acquire()
             self._held = True
 
     def give_up(self) -> None:
+        """Let a queued task work. It does nothing if the slot is not held."""
         if self._held:
             self._held = False
             self._slots.release()
@@ -132,10 +134,11 @@ class Worker:
             self.state, self.asking = "queued", set()
 
     async def has_decision(self) -> bool:
+        """Whether the user has answered one of the requests that the task waits on."""
         return any([await has_waiting(self._run, session, ApprovalAnswered.kind) for session in self.asking])
 
     async def steer(self, text: str) -> bool:
-        """False if the task has ended, and the text was not sent."""
+        """Send the child a message. False if the task has ended, and the text was not sent."""
         async with self._ending:
             if self.task.done():
                 return False
@@ -159,7 +162,7 @@ async def has_waiting(run: Run, session: str, kind: str) -> bool:
 
 
 def report_of(result: Result) -> str:
-    """What went wrong comes first, whatever the child says and however much of it is cut."""
+    """A child's report. What went wrong comes first, whatever the child says and however much of it is cut."""
     lines = [f"[{result.detail}]"] if result.detail else []
     for what, notes in (("Denied, and not run", result.denied), ("Outcome unknown", result.unknown)):
         lines += [f"[{what}: {', '.join(note.tool for note in notes)}]"] if notes else []

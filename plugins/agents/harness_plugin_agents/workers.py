@@ -41,12 +41,15 @@ class WorkerPool:
         return ended if ended and ended.id > self.given[task].id else None
 
     def unfinished(self) -> list[str]:
+        """The ids of the tasks that are queued, running or waiting for the user."""
         return [task for task in self.given if not self.ending(task)]
 
     def status(self, task: str) -> str:
+        """A task's stop reason, or if it has not ended, what its worker is doing."""
         return ended.stop if (ended := self.ending(task)) else self._workers[task].state
 
     def named(self, task: str) -> str:
+        """The id of the task that the model means, or a `ToolError` with the nearest one."""
         if (task := task.strip().lower()) not in self.given:
             raise ToolError(f"There is no task {task[:100]!r}.{suggest(task[:100], self.given)}")
         return task
@@ -56,10 +59,12 @@ class WorkerPool:
         return next((entry for entry in self.given.values() if entry.call == call), None)
 
     def start(self, agent: str, text: str, call: str) -> TaskGiven:
+        """Log a new task and set a worker on it. `call` is the id of the call that asks for it."""
         task = f"{agent}-{len(self._run.log.entries(TaskGiven, every_branch=True)) + 1}"
         return self._give(TaskGiven(task, agent, f"{self._run.session}.{task}-{call[:6]}", text, call))
 
     async def send(self, task: str, text: str, call: str) -> None:
+        """Steer a task that is running, or continue one that has ended in the same child session."""
         before = self.given[task]
         if not before.child.startswith(f"{self._run.session}."):
             raise ToolError(f"Task {task} stayed with the session that this one was forked from. Start a new one.")
@@ -102,6 +107,7 @@ class WorkerPool:
         )
 
     async def cancel(self, tasks: Collection[str]) -> None:
+        """Stop these tasks and their descendants, and log each as cancelled."""
         workers = [self._workers[task] for task in tasks if not self.ending(task)]
         await _halt(workers)
         for worker in workers:
@@ -109,7 +115,7 @@ class WorkerPool:
                 await worker.close("You cancelled it. What it had changed stays changed.")
 
     async def wait(self, tasks: Collection[str], *, first: bool = False) -> None:
-        """Until they have ended, or the user steers. If only the user can move them on, the run stops."""
+        """Wait until the tasks have ended, or the user steers. If only the user can move them on, the run stops."""
         run = self._run
         while True:
             self._changed.clear()
@@ -147,6 +153,7 @@ class WorkerPool:
 
     @property
     def news(self) -> list[TaskEnded]:
+        """The tasks that have ended and that the model has not been told of."""
         entries, announced = self._run.entries(TaskEnded), self._run.last(TasksAnnounced)
         start = len(entries)
         while start and entries[start - 1].id > (announced.id if announced else 0):
@@ -154,7 +161,7 @@ class WorkerPool:
         return list(entries[start:])
 
     def announce(self) -> None:
-        """Call this only between steps, where the notices and their mark go into one commit."""
+        """Give the model the new reports. Call it only between steps, so that they and their mark share a commit."""
         limit = self._settings.report_chars
         for ended in (news := self.news):
             cut = f"\n[Cut. {MANAGE} can read all of it.]" if len(ended.report) > limit else ""
@@ -164,7 +171,7 @@ class WorkerPool:
             self._run.append(TasksAnnounced())
 
     def reminder(self) -> str | None:
-        """Compaction may have taken the calls that started them out of view."""
+        """A notice of the unfinished tasks whose starting calls a compaction may have taken out of view."""
         if not (compacted := self._run.last(Compacted)):
             return None
         tasks = [task for task in self._workers if self.given[task].id < compacted.id and not self.ending(task)]

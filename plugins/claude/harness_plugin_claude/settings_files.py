@@ -35,7 +35,7 @@ def table(values: Any, key: str) -> dict[str, Any]:
 
 
 def read_json(path: Path, config: Config, *, needs_trust: bool = False, limit: int = 2**20) -> JsonFile | None:
-    """None if it is absent. One that cannot be used is also named in a warning."""
+    """A file's JSON object. None if the file is absent, or if it cannot be used, which a warning then says."""
     try:
         content = read_limited(path, limit)
         values = json.loads(content) if content.strip() else {}

@@ -27,7 +27,10 @@ NAMES_SHOWN = 12
 
 
 class Setup:
-    """Faults, and restrictions that do not hold, go to `config.warnings`. The rest that is left out is `ignored`."""
+    """Claude Code's settings files, rules and plugins for one workspace.
+
+    Faults, and restrictions that do not hold, go to `config.warnings`. The rest that is left out is `ignored`.
+    """
 
     def __init__(self, folders: Sequence[str], config: Config, *, installed: bool) -> None:
         self._config = config

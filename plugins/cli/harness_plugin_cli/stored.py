@@ -30,7 +30,7 @@ from harness_plugin_cli.summaries import decision_text, pending_text, session_ro
 
 
 def store_harness(args: Namespace) -> Harness:
-    """With only the plugins that open stores: no other needs to start, or can stand in the way."""
+    """A harness with only the plugins that open stores: no other needs to start, or can stand in the way."""
     stores = [owner for owner, _ in args.plugins.collect("harness_session_stores")]
     return Harness(workspace=args.workspace or ".", settings=args.settings, only=stores, require=[], lazy=True)
 

@@ -12,7 +12,7 @@ CALL_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
 
 
 class ActiveHooks:
-    """Of each kind of extension, it has only those that some hook needs."""
+    """The middleware, policies and other extensions that the configured hooks need, and no others."""
 
     def __init__(self, settings: Settings, config: Config, hooks: dict[str, list[Loaded]]) -> None:
         def has(*events: str) -> bool:

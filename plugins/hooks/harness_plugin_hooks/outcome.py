@@ -20,7 +20,7 @@ class Exit(NamedTuple):
 
 @dataclass
 class Outcome:
-    """Each list has what one or more hooks said."""
+    """The answers of all the hooks that ran for one event, taken together."""
 
     blocks: list[str] = field(default_factory=list)
     asks: list[str] = field(default_factory=list)

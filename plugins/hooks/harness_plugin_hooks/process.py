@@ -19,7 +19,7 @@ CHECK_SECONDS = 0.1
 
 
 async def run_command(loaded: Loaded, payload: dict[str, Any], workspace: Path, path: str, timeout: float) -> Exit:
-    """What varies reaches the command on its input and in variables, so that it is never taken for code."""
+    """Run a hook. What varies reaches it on its input and in variables, so that it is never taken for code."""
     hook = loaded.hook
     if hook.args is None:
         words = [shutil.which("bash") or "sh", "-c", hook.command]

@@ -27,14 +27,14 @@ class Job:
 
 
 class Runner:
-    """Hooks run one after another, so that two formatters never write one file at once."""
+    """Runs hooks one after another, so that two formatters never write one file at once."""
 
     def __init__(self, settings: Settings, config: Config, hooks: dict[str, list[Loaded]]) -> None:
         self.settings, self.hooks, self._workspace = settings, hooks, config.workspace
         self._background: set[asyncio.Task[Exit]] = set()
 
     def jobs(self, event: str, matched_by: str | None = None, **fields: Any) -> list[Job]:
-        """For an event that is not about a call."""
+        """The hooks that match an event which is not about a call, each with the `fields` for its input."""
         hooks = self.hooks.get(event, ())
         return [Job(each, fields) for each in hooks if matched_by is None or each.hook.matches(matched_by)]
 
@@ -53,7 +53,7 @@ class Runner:
         await asyncio.gather(*self._background, return_exceptions=True)
 
     async def run(self, run: Run, jobs: Sequence[Job], *, guards: bool = False) -> Outcome:
-        """With `guards`, the first objection ends it, and a failure counts as one."""
+        """Run jobs and gather the answers. With `guards`, the first objection ends it, and a failure counts as one."""
         outcome, blocks_on_failure = Outcome(), guards and self.settings.block_on_failure
         for job in jobs:
             running, hook = self.start(job, run.root.session, _permission_mode(run)), job.loaded.hook

@@ -81,7 +81,7 @@ class Sources:
 
 
 def load(settings: Settings, plugins: Plugins) -> Sources:
-    """Unlike most settings, the hooks of all files add up, so that a workspace's cannot displace the user's guards."""
+    """Find all hooks. Those of all files add up, so that a workspace's cannot displace the user's guards."""
     config, found, seen = plugins.config, Sources(), []
     for table in [*(item for _, item in plugins.collect("harness_hook_tables")), *_own_tables(settings, config)]:
         variables = {"CLAUDE_PROJECT_DIR": str(config.workspace), **table.get("variables", {})}

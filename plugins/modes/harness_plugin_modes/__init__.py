@@ -58,18 +58,21 @@ class Switch(Toolset):
         return () if run.parent else (self.tool,)
 
     def target(self, call: Call) -> str:
+        """The mode that a call asks for, or a `ToolError` that lists the modes."""
         name: str = call.parsed["mode"].strip().lower()
         if name not in self._modes.available:
             raise ToolError(self._modes.settings.unknown(name))
         return name
 
     def widens(self, call: Call) -> bool:
+        """Whether the new mode permits something that the present one does not, and so needs the user."""
         return not self._modes.available[self.target(call)].permitted <= self._modes.mode(call.run).permitted
 
     def _describe(self, call: Call) -> Action:
         return Action("session", preview=(call.parsed["plan"] or call.run.answer).strip() if self.widens(call) else "")
 
     async def set_mode(self, call: Call, mode: str, plan: str | None = None) -> str:
+        """The tool's function. By the time it runs, the user has confirmed any switch to a wider mode."""
         name, approved = self.target(call), self.widens(call)
         if name != self._modes.name(call.run):
             self._modes.change(call.run, name, "user" if approved else "model", await self._plan_to_restate(call))
@@ -120,7 +123,7 @@ class PresentMode(ContextProvider):
 
 
 class Plugin:
-    """The hooks."""
+    """Brings the tools, the policy, the notice and `/mode`, which share one `Modes`."""
 
     def __init__(self, settings: Settings, config: Config) -> None:
         self._modes = Modes(settings, config)

@@ -75,4 +75,5 @@ class Settings(PluginSettings):
         return self
 
     def unknown(self, name: str) -> str:
+        """The error message for a name that is no mode, with the names that are."""
         return f"There is no mode {name!r}. The modes are: {', '.join(self.available)}."

@@ -29,7 +29,7 @@ class ModeChanged(Entry):
 
 @dataclass
 class ModeRequested(Entry):
-    """`--mode` has had its say, and must not undo a later change."""
+    """One harness has applied its `--mode` to the session. It does so once, so that it cannot undo a later change."""
 
     kind = "modes.requested"
     mode: str
@@ -50,21 +50,24 @@ class Modes(Middleware):
         self._working: dict[str, Run] = {}
 
     def name_in(self, log: Log) -> str:
+        """The mode that a session's next run will be in, counting a `--mode` that has yet to be applied."""
         changed = log.last(ModeChanged)
         is_due = self._given and not self._has_asked(log)
         return changed.mode if changed and not is_due else self.settings.mode
 
     def name(self, run: Run) -> str:
-        """A child has no mode of its own: those of its ancestors hold for it."""
+        """The name of a run's mode. A child has none of its own: those of its ancestors hold for it."""
         changed = run.last(ModeChanged)
         return changed.mode if changed else "execute" if run.parent else self.settings.mode
 
     def mode(self, run: Run) -> Mode:
+        """The definition of a run's mode. Raises `UsageError` if the settings no longer have it."""
         if (name := self.name(run)) not in self.available:
             raise UsageError(f"The session is in mode {name!r}, which is no longer defined. Choose one with --mode.")
         return self.available[name]
 
     def change(self, run: Run, name: str, by: Literal["user", "model"] = "user", plan: str = "") -> None:
+        """Log a switch, which holds from the next call that is judged."""
         run.append(ModeChanged(name, by, not self.available[name].permitted & {"write", "execute"}, plan))
 
     async def switch(self, harness: Harness, session: str, name: str) -> None:

@@ -113,7 +113,7 @@ class Plugin(Toolset, ContextProvider):
                     run.emit(Alert(fault))
 
     def _commands(self) -> Commands:
-        """This blocks."""
+        """The commands whose names no other plugin has taken. This blocks."""
         commands = find_commands(self._command_sources)
         for name in commands.found.keys() - self._free(dict.fromkeys(commands.found, "")).keys():
             commands.faults.append(f"The command {commands.found.pop(name).path} is skipped: its name is taken.")

@@ -48,7 +48,7 @@ class CommandGiven(Entry):
 
 
 async def use_command(context: SlashContext, command: CommandFile) -> SlashReply:
-    """The text goes in a notice. In the prompt, a repository's words would pass for the user's own."""
+    """Log a typed command for its run to give in a notice. In the prompt, its words would pass for the user's own."""
     try:
         fields, body = optional_front_matter(read_text(command.path))
     except BadFile as error:

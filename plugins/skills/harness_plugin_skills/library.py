@@ -76,7 +76,7 @@ class Library:
         self._warned: set[str] = set()
 
     def scan(self) -> Catalogue:
-        """This blocks."""
+        """Read the folders now, parsing only the files that have changed. This blocks."""
         self._catalogue = scan(self._sources, self._index_chars, self._catalogue)
         self._scanned_at = time.monotonic()
         return self._catalogue
@@ -86,7 +86,7 @@ class Library:
         return self._catalogue if time.monotonic() - self._scanned_at < SHARED_FOR else self.scan()
 
     async def of(self, run: Run) -> Catalogue:
-        """The same for the whole of a run, so that its tools and instructions do not change."""
+        """A run's skills. They stay the same throughout, so that its tools and instructions do not change."""
         if Library not in run.state:
             run.state[Library] = found = await self._present(alone=len(run.harness.running) <= 1)
             for fault in () if run.held else found.faults:

@@ -78,7 +78,7 @@ def session_variables(run: Run, folder: Path, more: Mapping[str, str]) -> dict[s
 
 
 async def load(run: Run, skill: Skill, arguments: str = "") -> None:
-    """Loaded skills are restated after each compaction, so together they may take only half of the room."""
+    """Make a skill apply. Skills are restated after each compaction, so together they may take half of the room."""
     files = await in_thread(partial(_files, skill.folder))
     listing = f"\nIts files, to read with load_skill's `file` or run with the shell: {files}" if files else ""
     inline = RUN_THEM if INLINE_SHELL.search(skill.body) else ""

@@ -30,7 +30,7 @@ class Skill(NamedTuple):
 
 
 def parse(text: str, folder: Path) -> Skill:
-    """Raises `BadFile`."""
+    """The skill that a SKILL.md's text describes, or `BadFile`."""
     fields, body = front_matter(text)
     name, description, hidden, offered = (
         field_value(fields.get(key, ""))

@@ -14,7 +14,7 @@ from harness_plugin_viewer.page import render
 
 
 def file_name(session: str) -> str:
-    """An id may hold any printable character, and two ids must not share a file."""
+    """The name of a session's page. An id may hold any printable character, and two ids must not share a file."""
     plain = re.sub(r"[^a-z0-9_-]", "-", session.lower())[:60]
     return f"{plain}.html" if plain == session else f"{plain}.{sha256(session.encode()).hexdigest()[:8]}.html"
 

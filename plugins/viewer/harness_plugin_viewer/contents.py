@@ -22,6 +22,7 @@ class Contents:
         return self.texts.setdefault(printable(text), len(self.texts))
 
     def json(self, value: object) -> int:
+        """The number of a value's text, written as JSON."""
         return self.text(json.dumps(value, ensure_ascii=False))
 
     def changes(self, changes: Iterable[dict[str, str]]) -> list[dict[str, int]]:
@@ -29,6 +30,7 @@ class Contents:
         return [{name: self.text(value) for name, value in change.items()} for change in changes]
 
     def parts(self, parts: Iterable[Part]) -> list[list[Any]]:
+        """A message's parts as the page's script reads them: each a type, then a text's number or an image's blob."""
         return [self._part(part) for part in parts]
 
     def _part(self, part: Part) -> list[Any]:

@@ -47,7 +47,10 @@ def _as_text(value: object) -> str:
 
 
 class Timeline:
-    """`changes` has the files that each call changed, and `whole` the text's number for each blob of a cut result."""
+    """Turns one log into the page's rows.
+
+    `changes` has the files that each call changed, and `whole` the text's number for each blob of a cut result.
+    """
 
     def __init__(self, log: Log, contents: Contents, changes: dict[str, Any], whole: dict[str, int]) -> None:
         self._changes, self._whole = changes, whole
@@ -62,7 +65,7 @@ class Timeline:
         self._turn_after = {0: 0}
         self._steps = 0
         self._attempt: UsageReported | None = None
-        """The last one at the coming step."""
+        """The usage of the latest request for a step whose reply has not been met yet."""
         self._last_step: Row = {}
         self._spent = Usage()
         """Since the last step: side calls, failed attempts and descendants too."""
@@ -75,6 +78,7 @@ class Timeline:
             self._last_step["spent"] = (self._last_step["spent"] or 0) + self._spent.cost
 
     def data(self) -> dict[str, Any]:
+        """The rows, and what the model saw at each step, ready to be written into the page as JSON."""
         return {
             "began": self._began,
             "usage": asdict(self._log.usage),

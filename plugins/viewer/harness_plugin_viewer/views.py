@@ -25,6 +25,7 @@ class Views:
         self._node_after = {0: EMPTY}
 
     def add(self, entry: Entry) -> None:
+        """Take in the log's next entry, and move `node` to the view as it is after that."""
         if isinstance(entry, Branched):
             self.branch, self.node = self._log.branch_at(entry.parent), self._node_after[entry.parent]
         before, seen = self.branch.view, len(self.branch.view)

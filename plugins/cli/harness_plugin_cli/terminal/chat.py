@@ -60,7 +60,7 @@ BELL, UNANSWERED_SECONDS = "\a", 2
 
 
 class Chat:
-    """It lasts until the user leaves, or opens another stored session."""
+    """The conversation on the screen. It lasts until the user leaves, or opens another stored session."""
 
     def __init__(self, harness: Harness, screen: Screen, session: str, piped: str = "") -> None:
         self.harness, self.session = harness, session
@@ -83,12 +83,13 @@ class Chat:
 
     @cached_property
     def transcript(self) -> "Transcript":
+        """What this session has shown. It is made on first use, so that the prompt is up before rich is imported."""
         from harness_plugin_cli.terminal.transcript import Transcript
 
         return Transcript(self.session, self._screen.painter, self._screen.print)
 
     async def run(self, *, greeting: str = "", only_task: str = "") -> None:
-        """Until the user leaves, or `only_task` is over. The prompt is up before any plugin starts."""
+        """Serve until the user leaves, or `only_task` is over. The prompt is up before any plugin starts."""
         harness, loop = self.harness, asyncio.get_running_loop()
         history = PromptHistory(harness, lambda text: self.transcript.note(text, "yellow", "! "))
         with suppress(NotImplementedError, AttributeError):  # Windows.
@@ -127,50 +128,59 @@ class Chat:
     # What the screen asks.
 
     def activity(self) -> str:
+        """What the spinner says is being done; empty when idle."""
         return self._activity
 
     def facts(self) -> list[str]:
+        """The items of the status line, the most wanted first."""
         return self.status.facts()
 
     def who(self, session: str) -> str:
+        """The label for a child's lines; empty for this session's own."""
         return self.transcript.who(session)
 
     def is_command(self, line: str) -> bool:
+        """Whether a line is a `!` or `/` command, and so neither a prompt nor an answer."""
         return own_command.is_own_command(line) or self._commands.is_command(line)
 
     def live(self, rows: int) -> list[str]:
+        """The unfinished reply, the running calls and the queued messages, to be drawn above the prompt."""
         label = "  ↳ Queued: " if self._activity else "  ↳ Goes with your next message: "
         lines = [self._screen.painter.line((label + printable(shorten(t, 200)), "dim")) for t in self._steering[-3:]]
         lines = ["", *lines] if lines else []
         return (self.transcript.live(rows - len(lines)) if self._activity else []) + lines
 
     def interrupt(self) -> None:
+        """Cancel the run, or whatever else is under way, such as a `!` command."""
         if run := self.harness.running.get(self.session):
             run.stop("cancelled", now=True)
         elif self._work:
             self._work.cancel()
 
     def leave(self) -> None:
+        """Make `run` wind down and return."""
         self._left.set()
 
     # What the commands ask.
 
     @property
     def is_running(self) -> bool:
+        """Whether the agent is in a run, so that a message would steer it."""
         return self.session in self.harness.running
 
     def start_afresh(self) -> None:
+        """Go on in a new, empty session with the same harness."""
         self.session, self.is_stored, self._steering = self.harness.new_session_id(), False, []
         del self.transcript
 
     def model_changed(self) -> None:
+        """Show the new model's name, and look its window up again after the next request."""
         self.status.model = model_name(self.harness)
         self.status.window = self._finding_window = None
 
     async def carry_on(self) -> None:
+        """Resume the session, and show its events until it stops."""
         await self._follow(self.harness.stream_resume(self.session))
-
-    # The rest.
 
     def _banner(self) -> str:
         workspace, home = self.harness.config.workspace, Path.home()

@@ -36,13 +36,24 @@ class Controls(Protocol):
     status: Status
 
     @property
-    def is_running(self) -> bool: ...
+    def is_running(self) -> bool:
+        """Whether the agent is in a run. Most of these commands must wait for its end."""
+
     @property
-    def transcript(self) -> "Transcript": ...
-    def model_changed(self) -> None: ...
-    async def carry_on(self) -> None: ...
-    def start_afresh(self) -> None: ...
-    def leave(self) -> None: ...
+    def transcript(self) -> "Transcript":
+        """Where a command writes what it shows by itself, such as a table."""
+
+    def model_changed(self) -> None:
+        """Called after `/model`, so that the status line follows."""
+
+    async def carry_on(self) -> None:
+        """Resume the session, and return when it has stopped again."""
+
+    def start_afresh(self) -> None:
+        """Move to a new, empty session."""
+
+    def leave(self) -> None:
+        """End this chat. If `next_session` is set, another opens on that session."""
 
 
 class Commands(SlashCommands):
@@ -73,7 +84,7 @@ class Commands(SlashCommands):
             raise SessionBusy("The session is running.")
 
     async def next_mode(self) -> None:
-        """Shift+Tab."""
+        """Switch to the next mode in the list, for Shift+Tab."""
         chat = self._chat
         if modes := await self.choices(chat.session, "mode"):
             names = list(modes)
@@ -82,7 +93,7 @@ class Commands(SlashCommands):
             await self.call(chat.session, "mode", chat.status.mode)
 
     async def choose_rewind(self) -> None:
-        """Esc Esc."""
+        """Let the user pick a prompt to go back to, for Esc Esc. It is put in the editor again."""
         self.require_idle()
         chat = self._chat
         if not chat.harness.plugins.get("rewind"):

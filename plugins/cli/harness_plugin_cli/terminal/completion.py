@@ -34,7 +34,7 @@ def _files(workspace: Path) -> list[str]:
 
 
 class Mentions(Completer):
-    """It runs in a thread, so a large workspace does not hold up the keys."""
+    """Completes commands and paths. It runs in a thread, so a large workspace does not hold up the keys."""
 
     def __init__(self, workspace: Path, commands: Callable[[], Mapping[str, str]]) -> None:
         self._workspace, self._commands = workspace, commands

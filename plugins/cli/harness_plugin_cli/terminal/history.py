@@ -11,7 +11,7 @@ FORMAT, KEPT, LONGEST = 1, 500, 10_000
 
 
 class PromptHistory(History):
-    """A file that cannot be read is reported and left as it is."""
+    """A workspace's earlier prompts, with secrets masked. A file that cannot be read is reported and left as it is."""
 
     def __init__(self, harness: Harness, warn: Callable[[str], None]) -> None:
         super().__init__()

@@ -134,6 +134,7 @@ class Blocks:
             yield from self._add(line)
 
     def finish(self) -> Iterator[tuple[str, bool]]:
+        """The blocks that are left when the stream ends, in the form that `feed` gives."""
         yield from self.feed("\n" if self._partial else "")
         yield from self._take(continues=False)
 

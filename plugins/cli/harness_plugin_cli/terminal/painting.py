@@ -68,6 +68,7 @@ class Painter:
 
     @property
     def width(self) -> int:
+        """The columns that a line may fill. The last one stays free, so that no terminal wraps by itself."""
         return max(self._columns() - 1, 12)
 
     def wrapped(self, content: RenderableType, mark: str = "  ", mark_style: str = "") -> list[str]:

@@ -10,7 +10,7 @@ MOST_ROWS = 10
 
 
 class Picker:
-    """Its answer is the place of the row that was chosen, or None."""
+    """Rows to choose from. Its answer is the place of the row that was chosen, or None."""
 
     def __init__(self, title: str, rows: Sequence[str], painter: Painter, selected: int = 0) -> None:
         self.answer: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()

@@ -51,6 +51,7 @@ class Question:
         self._drawn: tuple[int, list[str]] = 0, []
 
     def move(self, step: int) -> None:
+        """Select an option above or below, wrapping round at the ends."""
         self._selected = (self._selected + step) % max(len(self._options), 1)
 
     def decision(self, typed: str) -> Decision | None:
@@ -60,11 +61,13 @@ class Question:
         return self._options[self._selected].decision if self._options else None
 
     def body(self) -> list[str]:
+        """The request's lines, drawn again only when the terminal's width changes."""
         if self._drawn[0] != self._painter.width:
             self._drawn = self._painter.width, request_lines(self._painter, self.request, self._who)
         return self._drawn[1]
 
     def choices(self, typed: str) -> list[str]:
+        """The options' lines, with a mark on the one that Enter would choose given what is typed."""
         chosen, lines = self.decision(typed) if self.listening else None, [""]
         if self.in_scrollback:
             lines += self._painter.wrapped(plain(scroll_warning(self.in_scrollback), "bold yellow"), "↑ ", "yellow")

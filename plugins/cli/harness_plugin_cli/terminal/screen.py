@@ -69,12 +69,23 @@ class Owner(Protocol):
     def activity(self) -> str:
         """What is being done, or nothing when idle."""
 
-    def live(self, rows: int) -> list[str]: ...
-    def facts(self) -> list[str]: ...
-    def who(self, session: str) -> str: ...
-    def is_command(self, line: str) -> bool: ...
-    def interrupt(self) -> None: ...
-    def leave(self) -> None: ...
+    def live(self, rows: int) -> list[str]:
+        """The lines that are not final yet, which are drawn anew each frame in at most `rows` rows."""
+
+    def facts(self) -> list[str]:
+        """The items of the status line. A narrow window drops the last."""
+
+    def who(self, session: str) -> str:
+        """What to put before a request from this session: a child's name, or nothing."""
+
+    def is_command(self, line: str) -> bool:
+        """Whether a line goes to the chat even while a question or a picker is open."""
+
+    def interrupt(self) -> None:
+        """Cancel what is under way, for Esc and Ctrl+C."""
+
+    def leave(self) -> None:
+        """End the chat, because the user asked or the terminal has gone."""
 
 
 class Screen:
@@ -101,6 +112,7 @@ class Screen:
 
     @cached_property
     def painter(self) -> "Painter":
+        """The painter for this terminal's width. It is made on first use, since it imports rich."""
         from harness_plugin_cli.terminal.painting import Painter
 
         return Painter(lambda: self._output.get_size().columns)
@@ -111,6 +123,7 @@ class Screen:
         self.refresh()
 
     def refresh(self) -> None:
+        """Ask for a new frame. Requests that come close together share one."""
         self._app.invalidate()
 
     def send_control(self, sequence: str) -> None:
@@ -158,6 +171,7 @@ class Screen:
 
     @asynccontextmanager
     async def shown(self, owner: Owner, banner: str, history: History, completer: Completer) -> AsyncIterator[None]:
+        """Draw the prompt and take the keys for the length of the block. Stray prints go to the scrollback."""
         self.owner, self._unprinted = owner, ["", banner]
         self.buffer = Buffer(
             history=history,
@@ -203,7 +217,7 @@ class Screen:
             self.refresh()
 
     def submit(self) -> None:
-        """Enter."""
+        """Give what is typed to the picker, to the question or else to the chat, for Enter."""
         text, question = self.buffer.text, self.question
         if self.picker and not self.picker.answer.done():
             self.picker.search(text)

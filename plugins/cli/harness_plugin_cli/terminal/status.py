@@ -20,7 +20,7 @@ class Status:
     usage: Usage = field(default_factory=Usage)
 
     def see(self, event: Event) -> None:
-        """For the session's own events. What its children spend is among them."""
+        """Update the figures from one of the session's own events, which include what its children spend."""
         if isinstance(event, UsageReported):
             self.usage += event.usage
             if event.purpose == "step" and not event.spender:
@@ -31,13 +31,14 @@ class Status:
             self.mode = event.to_dict()["mode"]
 
     def read(self, log: Log) -> None:
+        """Work the figures out afresh from a log, as after a rewind or on opening a session."""
         self.context = 0
         for entry in log.branch.entries:
             self.see(entry)
         self.usage = log.usage
 
     def facts(self) -> list[str]:
-        """The most wanted first: a narrow window drops the last."""
+        """The items to show, the most wanted first: a narrow window drops the last."""
         facts = [self.model, self.mode]
         if self.context:
             facts.append(f"{f'{self.context / self.window:.0%} of' if self.window else _count(self.context)} context")

@@ -97,6 +97,7 @@ class Transcript:
         self._after_short = short
 
     def note(self, text: str, style: str = "dim", mark: str = "  ") -> None:
+        """Words of the terminal's own, wrapped and never read as Markdown."""
         self.add(self._painter.wrapped(plain(text.strip("\n"), style), mark, style))
 
     def reply_of_command(self, text: str) -> None:
@@ -107,9 +108,11 @@ class Transcript:
         self.add(self._painter.wrapped(Text("\n").join(lines)))
 
     def error(self, text: str) -> None:
+        """A note in red, for what has failed."""
         self.note(text, "red", "✗ ")
 
     def prompt(self, text: str) -> None:
+        """Echo what the user sent. Of a long paste, only the start is shown."""
         lines = text[: PROMPT_LINES * 500].strip().split("\n")[:PROMPT_LINES]
         shown = plain("\n".join(lines), "bold")
         if (left := len(text.strip()) - len("\n".join(lines))) > 0:
@@ -143,6 +146,7 @@ class Transcript:
         self.add([self._painter.line(("↓ In full", "dim")), heading, *map(printable, lines)])
 
     def table(self, rows: Iterable[tuple[str, str]]) -> None:
+        """Names and their descriptions in two columns, as for `/help`."""
         rows = list(rows)
         width = min(max(len(name) for name, _ in rows), 24) + 2
         marked = [(printable(f"  {name} ".ljust(width + 2)), plain(shorten(text, 200))) for name, text in rows]
@@ -161,6 +165,7 @@ class Transcript:
         self._running.clear()
 
     def show(self, event: Event) -> None:
+        """Take in an event of the session or of a child, and print what it makes final."""
         own = event.session == self._session
         match event:
             case TextDelta() | ReasoningDelta():
@@ -227,6 +232,7 @@ class Transcript:
 
     @property
     def present_todo(self) -> str:
+        """The text of the todo that is in progress, for the spinner; empty if none is."""
         return next((text for text, status in self._todos if status == "in_progress"), "")
 
     def _feed(self, text: str, *, is_reasoning: bool) -> None:
@@ -279,12 +285,9 @@ class Transcript:
     def _output(self, text: str, *, whole: bool = False) -> list[str]:
         """The last lines of a command's output. If `text` is the `whole` of it, the others are counted."""
         lines = [line for line in output_lines(text) if line.strip()]
-        above = (
-            [f"… {len(lines) - OUTPUT_LINES:,} more lines {SHOW_ALL}"]
-            if whole and len(lines) > OUTPUT_LINES + 1
-            else []
-        )
-        shown = above + lines[-OUTPUT_LINES - (whole and not above) :]
+        shown, left_out = lines[-OUTPUT_LINES:], len(lines) - OUTPUT_LINES
+        if whole and left_out > 0:  # A single line takes no more room than its count would.
+            shown.insert(0, lines[0] if left_out == 1 else f"… {left_out:,} more lines {SHOW_ALL}")
         return [self._painter.line(plain(f"  │ {line[:1000]}", "dim")) for line in shown]
 
     def _mark_reported(self, event: Event) -> None:
