@@ -1,7 +1,7 @@
 """The tasks of one run. The log says which are open, so a new process can take them all up again."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
@@ -30,7 +30,7 @@ class WorkerPool:
         self._ended: dict[str, TaskEnded] = {}
         self._ended_read = 0
         for task in self.unfinished():
-            self._add_worker(self.given[task])
+            self._add_worker(self.given[task], partial(self._child, self.given[task]))
 
     def ending(self, task: str) -> TaskEnded | None:
         """How the task's latest assignment ended, if it has."""
@@ -81,13 +81,14 @@ class WorkerPool:
     def _give(self, entry: TaskGiven) -> TaskGiven:
         if len(self.unfinished()) >= self._settings.max_tasks:
             raise ToolError(f"{self._settings.max_tasks} tasks are unfinished, which is the limit. Wait for some.")
+        child = self._child(entry)  # Now, since after a hand-off the run has another agent's tools and model.
         self.given[entry.task] = entry = self._run.append(entry)
-        self._add_worker(entry)
+        self._add_worker(entry, lambda: child)
         return entry
 
-    def _add_worker(self, given: TaskGiven) -> None:
+    def _add_worker(self, given: TaskGiven, child: Callable[[], Child]) -> None:
         self.slots[given.child] = slot = Slot(self._slots)
-        self._workers[given.task] = Worker(self._run, given, partial(self._child, given), slot, self._changed)
+        self._workers[given.task] = Worker(self._run, given, child, slot, self._changed)
 
     def _child(self, given: TaskGiven) -> Child:
         run = self._run

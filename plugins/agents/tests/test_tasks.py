@@ -304,3 +304,26 @@ async def test_a_roster_is_not_checked_against_the_tools_of_a_specialist(make_ha
         await harness.run("Refund me.", session="s")
         result = await harness.run("The last one.", session="s")
     assert (result.detail, result.text) == ("", "Refunded.")
+
+
+async def test_a_task_started_just_before_a_hand_off_has_the_tools_of_who_gave_it(make_harness, deploy):
+    refund = tool(lambda: "Refunded.", name="refund")
+    offered = []
+    model = tree(
+        [[*start("Look"), call("hand_off", to="billing")], "Done."],
+        lambda task, request: offered.extend(spec.name for spec in request.tools) or "Seen.",
+    )
+    billing = Handoffs(Specialist("billing", "Invoices.", tools=[refund]))
+    settings = {"agents": {"roster": ROSTER}}
+    async with make_harness(
+        model=model, only=["agents"], tools=[deploy], plugins=[billing], settings=settings
+    ) as harness:
+        read = harness.log
+
+        async def slow_read(session):  # As from a store on another machine.
+            await until(lambda: harness.running["s"].agent.name == "billing")
+            return await read(session)
+
+        harness.log = slow_read
+        assert (await harness.run("Go", session="s")).stop == "done"
+    assert "deploy" in offered and "refund" not in offered
