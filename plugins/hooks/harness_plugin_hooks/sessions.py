@@ -83,6 +83,8 @@ class SessionHooks(Middleware, ContextProvider):
         """Starts the Notification hooks. Nothing waits for them."""
         if isinstance(event, ApprovalAsked):
             request = event.request
+            if request.kind == "ask" and getattr(run.harness.approver, "approves_unasked", False):
+                return  # With --yes, nothing waits for the user.
             is_question = request.kind == "question"
             kind = "elicitation_dialog" if is_question else "permission_prompt"
             message = request.reason if is_question else f"The agent needs your permission to use {request.tool}"

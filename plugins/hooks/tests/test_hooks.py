@@ -8,7 +8,7 @@ from compaction_helpers import sent
 from files_calls import outcome, perform, plant, shell, use
 
 from harness_core import Action, Decision, Run, Tool, tool
-from harness_core.frontend import SlashCommands
+from harness_core.frontend import Asker, SlashCommands
 from harness_core.testing import ScriptedModel, call
 
 PLUGINS = ["hooks", "claude", "approvals", "files", "shell"]
@@ -275,3 +275,14 @@ async def test_unattended_a_hook_can_allow_each_call_of_a_reply(make, workspace,
     async with make(calls, "Done.", settings={"unattended": True}, PreToolUse=hook) as harness:
         await harness.run("Go.")
     assert sorted(path.name for path in workspace.iterdir()) == made
+
+
+async def test_nobody_is_notified_of_a_call_that_yes_approves(make):
+    async with make(Notification=RECORD) as harness:
+        harness.approver = Asker(None, yes=True)
+        await use(harness, "run_shell", command="touch -m a")
+    assert not seen()
+    async with make(Notification=RECORD) as harness:
+        harness.approver = Asker(None, yes=True)
+        await perform(harness, call("run_shell", command="rm -rf a"))
+    assert len(seen()) == 1
