@@ -15,6 +15,7 @@ from harness_core import (
     SlashContext,
     SlashReply,
     Stopped,
+    Text,
     UsageError,
 )
 from harness_plugin_skills.command_files import CommandFile
@@ -100,4 +101,6 @@ async def _expanded(run: Run, used: CommandUsed, typed: str) -> str:
 
 
 def _shown(what: str, result: CallFinished) -> str:
+    if not all(isinstance(part, Text) for part in result.content):  # A notice holds only text.
+        return f"\n[{what} is not text. To see it, call {result.tool}.]\n"
     return f"\n[{what} {'gave' if result.status == 'ok' else 'failed'}:]\n{result.text}\n[End of it.]\n"

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from compaction_helpers import sent
 from files_calls import plant, use
+from PIL import Image as Picture
 
 from harness_core import Middleware, ModelError, Prompt, Stop, Text, hookimpl, text_of
 from harness_core.frontend import SlashCommands
@@ -149,3 +150,11 @@ async def test_arguments_reach_the_text_only_as_the_middleware_lets_them_through
         logged = repr((await harness.log("s")).all)
     assert "Write to <[address]\n\nand Bob>." in "".join(m.text for m in harness.agent.model.requests[0].messages)
     assert "ada@" not in logged and "plans" not in logged
+
+
+async def test_an_image_that_a_command_names_is_left_for_the_model_to_read(make_harness, workspace):
+    plant(workspace, {".harness/commands/go.md": "Match @design.png"})
+    Picture.new("RGB", (8, 8)).save(workspace / "design.png")
+    async with make_harness("Done.", only=PLUGINS) as harness:
+        await typed(harness, "go")
+    assert "[design.png is not text. To see it, call read_file.]" in sent(harness.agent.model.requests[0])
