@@ -9,7 +9,7 @@ from harness_core.contracts.threads import awaited
 from harness_core.contracts.tools import Tool
 from harness_core.data.entries import Briefed, Notice, ToolSpec
 from harness_core.data.errors import PluginError, explain, suggest
-from harness_core.data.messages import File
+from harness_core.data.messages import File, Image
 from harness_core.engine.extensions import by_name, spec_of, without
 from harness_core.engine.services import Prefix
 from harness_core.engine.state import RunState
@@ -144,8 +144,13 @@ async def load_attachments(run: RunState) -> None:
     """Fetch the data of the images and files in view, of which the log holds only the hashes."""
     waiting = run.log.branch.attachments
     while waiting:
-        if not (part := waiting[-1]).data:
-            part.data = await run.blobs.get(part.blob)
-        if isinstance(part, File) and part.extracted is None:
-            part.extracted = (await run.blobs.get(part.text_blob)).decode()
+        await load_attachment(run, waiting[-1])
         waiting.pop()
+
+
+async def load_attachment(run: RunState, part: Image | File) -> None:
+    """Fill in what a stored image or file lacks."""
+    if part.blob and not part.data:
+        part.data = await run.blobs.get(part.blob)
+    if isinstance(part, File) and part.text_blob and part.extracted is None:
+        part.extracted = (await run.blobs.get(part.text_blob)).decode()

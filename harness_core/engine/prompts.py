@@ -6,6 +6,7 @@ from dataclasses import replace
 from harness_core.data.entries import Prompt
 from harness_core.data.errors import Stop, UsageError
 from harness_core.data.messages import Content, File, Image, Text
+from harness_core.engine.context import load_attachment
 from harness_core.engine.results import store_images
 from harness_core.engine.state import RunState
 
@@ -27,6 +28,9 @@ def prompt_parts(prompt: PromptInput) -> list[Content]:
 async def screen(run: RunState, parts: list[Content]) -> list[Content]:
     """The prompt as the middleware lets it through, ready to be logged. Raises `Stop` if it is refused."""
     for _, check in run.extensions.screens:
+        for part in parts:
+            if not isinstance(part, Text):  # In steering, it has been through the store.
+                await load_attachment(run, part)
         parts = prompt_parts(await check(run.public, parts))
     return await store_images(run.blobs, parts)
 

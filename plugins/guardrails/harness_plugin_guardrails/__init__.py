@@ -89,7 +89,7 @@ class Guardrails(Middleware):
             return checked
 
         try:
-            parts = await _checked_parts(check_once, parts, run)
+            parts = await _checked_parts(check_once, parts)
         except Blocked as blocked:
             raise Stop("blocked", str(blocked)) from None
         if all(isinstance(part, Text) and not part.text.strip() for part in parts):
@@ -129,7 +129,7 @@ class Guardrails(Middleware):
             return result
         check, before = partial(_checked, self.tool_result, run=run), result.parts()
         try:
-            parts = await _checked_parts(check, before, run)
+            parts = await _checked_parts(check, before)
             whole = result.full_text and await check(result.full_text)
         except Blocked as blocked:
             return ToolResult(f"The tool ran, but its result is withheld. {blocked}", True, unknown=result.unknown)
@@ -143,25 +143,17 @@ class Guardrails(Middleware):
         return replace(result, content=content, full_text=whole, details=details)
 
 
-async def _checked_parts(check: Callable[[str], Awaitable[str]], parts: list[Content], run: Run) -> list[Content]:
+async def _checked_parts(check: Callable[[str], Awaitable[str]], parts: list[Content]) -> list[Content]:
     """The same list if nothing changes. The text parts are checked as one, so that no word can be split across two."""
     for index, part in enumerate(parts):
         if isinstance(part, File):
-            text = await _text_of_file(part, run)
+            text = await in_thread(part.as_text)
             if (checked := await check(text)) != text:
                 parts = [*parts[:index], File(checked.encode(), "text/plain", part.name), *parts[index + 1 :]]
     text = "\n".join(part.text for part in parts if isinstance(part, Text))
     if (checked := await check(text)) == text:
         return parts
     return [Text(checked), *(part for part in parts if not isinstance(part, Text))]
-
-
-async def _text_of_file(file: File, run: Run) -> str:
-    """A file that has been through the store, as steering has, comes with only its hashes."""
-    if file.text_blob:
-        return (await run.blobs.get(file.text_blob)).decode()
-    text: str = await in_thread(file.as_text)
-    return text
 
 
 def _digest(checks: Sequence[Check], text: str) -> str:
