@@ -28,7 +28,7 @@ from harness_core import (
     hookimpl,
 )
 from harness_plugin_agents.entries import TaskEnded, TaskGiven, TasksAnnounced
-from harness_plugin_agents.read_only import ReadOnlyAgents
+from harness_plugin_agents.restrictions import Restrictions
 from harness_plugin_agents.roster import Roster, Specs
 from harness_plugin_agents.settings import Agent, Settings
 
@@ -93,7 +93,7 @@ class Plugin(Toolset, ContextProvider, Middleware):
 
     @hookimpl
     def harness_approval_policies(self) -> list[ApprovalPolicy]:
-        return [ReadOnlyAgents(self._roster)] if self._roster.may_have_members else []
+        return [Restrictions(self._roster)] if self._roster.may_have_members else []
 
     @hookimpl
     def harness_loop_evaluators(self) -> list[LoopEvaluator]:

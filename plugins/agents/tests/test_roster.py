@@ -1,5 +1,6 @@
 import pytest
 from agents_scripts import start, tree
+from mcp_servers import fake
 
 from harness_core import Alert, Configured, UsageError
 from harness_core.testing import ScriptedModel, call
@@ -200,3 +201,14 @@ async def test_in_a_large_roster_the_model_can_look_an_agent_up(make_harness, wr
     request = harness.agent.model.requests[-1]
     assert "invoices" in request.tools[0].description and len(request.tools[0].description) < 7000
     assert ["helper-399: Use this when you need to mend" in told.text for told in request.messages[-2:]] == [True] * 2
+
+
+async def test_a_tool_that_is_taken_away_cannot_be_called_through_another(make_harness, write):
+    write(".claude/agents/a.md", "---\ndisallowedTools: mcp__db__drop\n---\nWork.")
+    calls = [call("mcp_call", name=f"mcp__db__{name}") for name in ("echo", "drop")]
+    child = ScriptedModel(*calls, "Report.")
+    model = tree([start("a", agent="a"), "Done."], lambda *_: child.replies.popleft())
+    settings = {"mcp": {"servers": {"db": fake("echo", "drop")}, "max_tool_tokens": 0}}
+    async with make_harness(model=model, only=["agents", "mcp"], settings=settings) as harness:
+        events = [event async for event in harness.stream("Go.", session="s")]
+    assert [e.status for e in events if e.kind == "call_finished" and e.session != "s"] == ["ok", "denied"]
