@@ -44,6 +44,12 @@ def failure_line(finished: CallFinished) -> str:
     return text[0].lower() + text[1:] if text.lower().startswith(words) else f"{words}: {text}"
 
 
+def fenced(text: str, language: str = "") -> str:
+    """The text as a Markdown code block that it cannot close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    return "\n".join([fence + language, text.removesuffix("\n"), fence])
+
+
 def without_padding(text: str) -> str:
     """Counts long runs of white space in place of showing them, so that they push nothing out of sight."""
     text = PADDING.sub(lambda run: f" ‹{len(run[0]):,} blanks› ", text)

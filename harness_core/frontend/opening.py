@@ -40,11 +40,7 @@ async def open_harness(
 
     If no model is set, `tell` hears which was discovered. If none is, `choose` gives the settings that name one.
     """
-    harness = None
-    if session is not None:
-        with suppress(UnknownSession):
-            harness = await Harness.restore(session, **arguments)
-    harness = harness or Harness(**{**arguments, "workspace": arguments.get("workspace") or "."})
+    harness = await _harness_for(session, arguments)
     core = harness.config.core
     if core.model or not harness.plugins.collect("harness_model_adapters"):
         return harness
@@ -57,7 +53,14 @@ async def open_harness(
         chosen = await choose(harness)
     else:
         raise UsageError(f"{NO_MODEL} Set your vendor's key, or pass --model NAME --base-url URL.")
-    return Harness(**{**arguments, "workspace": harness.config.workspace, **chosen})
+    return await _harness_for(session, {**arguments, **chosen})
+
+
+async def _harness_for(session: str | None, arguments: dict[str, Any]) -> Harness:
+    if session is not None:
+        with suppress(UnknownSession):
+            return await Harness.restore(session, **arguments)
+    return Harness(**{**arguments, "workspace": arguments.get("workspace") or "."})
 
 
 async def load_app(args: Namespace, own_table: str = "") -> object:

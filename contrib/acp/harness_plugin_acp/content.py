@@ -5,6 +5,7 @@ import re
 from acp import schema
 
 from harness_core import printable
+from harness_core.frontend import fenced
 
 CallContent = (
     schema.ContentToolCallContent
@@ -13,12 +14,6 @@ CallContent = (
     | schema.ToolCallContentSession
 )
 NO_NEWLINE = "\\ No newline at end of file"
-
-
-def fenced(text: str) -> str:
-    """The text as a Markdown code block that it cannot close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
-    return f"{fence}\n{text.removesuffix(chr(10))}\n{fence}"
 
 
 def literal(text: str) -> str:

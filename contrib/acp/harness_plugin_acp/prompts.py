@@ -8,7 +8,7 @@ from urllib.request import url2pathname
 from acp import schema
 
 from harness_core import File, Image, UsageError
-from harness_plugin_acp.content import fenced
+from harness_core.frontend import fenced
 
 Block = (
     schema.TextContentBlock

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from harness_core import (
     UsageError,
     printable,
 )
-from harness_core.frontend import STATUS_WORDS, call_line
+from harness_core.frontend import STATUS_WORDS, call_line, fenced
 from harness_plugin_cli.attachments import with_attachments
 from harness_plugin_cli.own_command import SOURCE
 from harness_plugin_cli.summaries import decision_text
@@ -48,21 +47,16 @@ def _sections(entry: Entry) -> Iterator[str]:
         case Prompt():
             yield from ("## User", with_attachments(entry), "## Agent")
         case Notice() if entry.source == SOURCE:
-            yield _fenced(entry.text)
+            yield fenced(entry.text)
         case Reply():
             yield entry.text.strip()
             for call in (part for part in entry.parts if isinstance(part, ToolCall)):
-                yield _fenced(f"→ {call_line(call.name, json.loads(call.arguments))}")
+                yield fenced(f"→ {call_line(call.name, json.loads(call.arguments))}")
         case CallMade():
-            yield _fenced(f"→ {call_line(entry.tool, entry.arguments)}")
+            yield fenced(f"→ {call_line(entry.tool, entry.arguments)}")
         case ApprovalAnswered() if entry.decision.arguments:  # The call's line above is not what ran.
-            yield _fenced(decision_text(entry))
+            yield fenced(decision_text(entry))
         case CallFinished():
             diff = entry.details.get("diff")
             yield f"`{entry.tool}` {STATUS_WORDS.get(entry.status, 'gave')}:"
-            yield _fenced(diff, "diff") if diff and isinstance(diff, str) else _fenced(entry.text)
-
-
-def _fenced(text: str, language: str = "") -> str:
-    fence = "`" * max(3, max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+            yield fenced(diff, "diff") if diff and isinstance(diff, str) else fenced(entry.text)

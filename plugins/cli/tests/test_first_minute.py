@@ -5,6 +5,8 @@ import pytest
 from openai_mock import Mock
 from terminal_tmux import HARNESS, READY, only_these_servers, terminal
 
+from harness_core import Harness
+from harness_core.testing import ScriptedModel
 from harness_plugin_cli.choosing import harness_for, save_settings
 
 
@@ -36,6 +38,15 @@ async def test_a_running_server_implies_the_model(config, workspace):
         config.write_text(only_these_servers(mock.root, ollama=mock.url))
         harness = await harness_for(None, {"workspace": workspace}, may_ask=False)
     assert (harness.config.core.model, harness.config.workspace) == ("ollama:qwen3:8b", workspace)
+
+
+async def test_a_session_keeps_its_setup_when_its_model_has_to_be_discovered(config):
+    await Harness(ScriptedModel("Hello."), max_steps=7).run("Hi", session="s")
+    async with Mock(pages={"/v1/models": {"data": [{"id": "qwen3:8b"}]}}) as mock:
+        config.write_text(only_these_servers(mock.root, ollama=mock.url))
+        harness = await harness_for("s", {"settings": tomllib.loads(config.read_text())}, may_ask=False)
+    core = harness.config.core
+    assert (core.model, core.max_steps, harness.config.has_workspace) == ("ollama:qwen3:8b", 7, False)
 
 
 def test_a_key_is_not_sent_to_a_url_on_a_guess(cli, config, scripted_server):
