@@ -1,6 +1,6 @@
 """This project through its public API. Full: every installed plugin. Bare: the kernel and the adapter."""
 
-from common import FULL, MAX_OUTPUT, MAX_STEPS, MODEL, TASK, URL, WINDOW, lookup, main
+from common import FULL, JOB, MAX_OUTPUT, MAX_STEPS, MODEL, TASK, URL, WINDOW, lookup, main
 
 from harness_core import Harness, TextDelta
 
@@ -12,7 +12,7 @@ async def build():
         base_url=URL,
         api_key="x",
         tools=[lookup],
-        workspace=".",
+        workspace="." if JOB.get("workspace", True) else None,
         max_steps=MAX_STEPS,
         only=None if FULL else ["openai"],
         **limits,
