@@ -1,7 +1,7 @@
 """Tools that read, search and edit the workspace's files. The same package holds the `workspace` guard.
 
 Other plugins may import `rules` (what is protected or secret), `paths`, `walk` and `globs` (listing as git would),
-`editing` (edits that keep every other byte), `diffs`, `pdf` and `programs`. A sandbox may import `workspace.watch` and
+`editing` (edits that keep every other byte), `diffs` and `programs`. A sandbox may import `workspace.watch` and
 `workspace.mounts`.
 """
 

@@ -18,6 +18,7 @@ from harness_plugin_files.drafts import Draft, Editor
 from harness_plugin_files.editing import MAX_BYTES, NotFound, regular_file, write_atomically
 from harness_plugin_files.failures import explained
 from harness_plugin_files.locating import as_stored
+from harness_plugin_files.notebooks import Notebook, is_cells
 from harness_plugin_files.paths import parents
 from harness_plugin_files.rules import Rules
 from harness_plugin_files.seen import fingerprint, last_seen
@@ -180,8 +181,9 @@ def _written(path: str, given: str, content: str, rules: Rules, seen: Seen) -> D
     if not os.path.lexists(path):
         if given.endswith(("/", os.sep)):
             raise ToolError("The path names a folder. Folders are made when a file is written in them.")
-        data = content.encode()
-        return Draft(path, None, data, unified_diff(name, None, data), f"Created {name}.", known=True)
+        text = content.encode()
+        data = Notebook.empty().with_text(text) if path.endswith(".ipynb") and is_cells(content) else text
+        return Draft(path, None, data, unified_diff(name, None, text), f"Created {name}.", known=True)
     with explained(path, rules):
         regular_file(path)
         if seen[path] != fingerprint(path):

@@ -9,7 +9,7 @@ from harness_core import ToolError, is_pdf
 from harness_plugin_files import charsets
 from harness_plugin_files.diffs import in_brief, unified_diff
 from harness_plugin_files.editing import NotFound, replace_near_match, replace_text, rewrite_text
-from harness_plugin_files.notebooks import Notebook
+from harness_plugin_files.notebooks import Notebook, is_cells
 from harness_plugin_files.patches import Hunk, apply_hunks
 from harness_plugin_files.syntax import newly_broken
 
@@ -88,7 +88,7 @@ class Editor:
 
     def rewrite(self, content: str) -> Draft:
         """Replace all of the text."""
-        if self._notebook and not content.lstrip().startswith("<cell"):
+        if self._notebook and not is_cells(content):
             self._as_plain_text()
         self._text = rewrite_text(self._original, content)
         return self._draft(f"Wrote {self._name}.")

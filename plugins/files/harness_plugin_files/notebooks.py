@@ -2,6 +2,7 @@
 
 import json
 import re
+from codecs import BOM_UTF8
 from hashlib import sha256
 from typing import Any
 
@@ -10,7 +11,7 @@ from harness_core import ToolError
 OUTPUT = "<output> "
 OUTPUT_LINES = 20
 HOW_TO_EDIT = "[A notebook, shown as cells. Edit this text to change them. The line <cell: code> starts a new one.]"
-_HEADING = re.compile(r"^<cell(?: (\d+))?: (code|markdown|raw)>$\n?", re.MULTILINE)
+_HEADING = re.compile(r"^<cell(?: (\d+))?: (code|markdown|raw)>\r?$\n?", re.MULTILINE)
 _OUTPUT_LINE = re.compile(rf"^{OUTPUT}.*\n?", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
@@ -32,6 +33,12 @@ class Notebook:
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return None
 
+    @classmethod
+    def empty(cls) -> "Notebook":
+        """One without cells, laid out as Jupyter saves it."""
+        document = {"cells": [], "metadata": {}, "nbformat": 4, "nbformat_minor": 5}
+        return cls(json.dumps(document, indent=1).encode() + b"\n")
+
     def with_text(self, text: bytes) -> bytes:
         """The file, with the cells that an edited `text` describes."""
         if [source for _, _, source in _sections(self.text)] != [_joined(cell["source"]) for cell in self._cells]:
@@ -43,18 +50,24 @@ class Notebook:
             cells.append(_changed(cell, kind, source))
         if cells == self._cells:
             raise ToolError("That changes no cell. Outputs and the numbers of cells cannot be edited.")
-        indent = re.match(rb"\{\r?\n([ \t]+)", self._data)
+        indent = re.match(rb"\{\r?\n([ \t]+)", self._data.removeprefix(BOM_UTF8))
         escaped = self._data.isascii() and b"\\u" in self._data
         document = {**self._document, "cells": cells}
         written = json.dumps(document, indent=indent[1].decode() if indent else None, ensure_ascii=escaped)
         written += "\n" * self._data.endswith(b"\n")
-        return written.encode().replace(b"\n", b"\r\n" if b"\r\n" in self._data else b"\n")
+        mark = BOM_UTF8 if self._data.startswith(BOM_UTF8) else b""
+        return mark + written.encode().replace(b"\n", b"\r\n" if b"\r\n" in self._data else b"\n")
 
     def _new_cell(self, place: int) -> dict[str, Any]:
         cell: dict[str, Any] = {"cell_type": "", "metadata": {}, "source": []}
         if self._document.get("nbformat_minor", 0) >= 5:  # Earlier versions forbid an id.
             cell["id"] = sha256(b"%d" % place + self._data).hexdigest()[:8]
         return cell
+
+
+def is_cells(text: str) -> bool:
+    """Whether text for a notebook is in the form that `read_file` shows, and not JSON."""
+    return text.lstrip().startswith("<cell")
 
 
 def _joined(lines: str | list[str]) -> str:
@@ -83,7 +96,8 @@ def _sections(text: bytes) -> list[tuple[str, str, str]]:
     before, *pieces = _HEADING.split(_OUTPUT_LINE.sub("", text.decode()))
     if before.strip():
         raise ToolError("A notebook's text must start with a heading, such as <cell: code>.")
-    return [(pieces[at] or "", pieces[at + 1], pieces[at + 2].removesuffix("\n")) for at in range(0, len(pieces), 3)]
+    cells = zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True)
+    return [(number or "", kind, re.sub(r"\r?\n\Z", "", source)) for number, kind, source in cells]
 
 
 def _changed(cell: dict[str, Any], kind: str, source: str) -> dict[str, Any]:

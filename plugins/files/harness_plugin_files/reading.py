@@ -43,9 +43,12 @@ def read(path: str, room: int, line: int, limit: int | None, column: int, run: R
 def _as_utf8(path: str, file: BinaryIO, start: bytes, version: str, run: Run) -> tuple[BinaryIO, str]:
     """The file's text, and a note for the model if that is not simply its content."""
     if is_pdf(start):
-        if run.state.get(pdf_text, ("",))[0] != version:  # Kept for the next page, since it is slow to make.
-            run.state[pdf_text] = version, pdf_text(_whole(file)).encode(errors="replace")
-        return io.BytesIO(run.state[pdf_text][1]), ""
+        # The text is slow to make, so the last PDF's is kept for its next page. A parallel read may replace it.
+        kept_version, text = run.state.get(pdf_text, ("", b""))
+        if kept_version != version:
+            text = pdf_text(_whole(file)).encode(errors="replace")
+            run.state[pdf_text] = version, text
+        return io.BytesIO(text), ""
     if path.endswith(".ipynb") and (notebook := Notebook.parse(path, _whole(file))):
         return io.BytesIO(notebook.text), HOW_TO_EDIT
     file.seek(0)

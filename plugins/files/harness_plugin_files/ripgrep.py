@@ -16,8 +16,12 @@ from harness_core import ToolError
 
 MAX_MEMORY = 2 * 2**30
 """ripgrep reads a .gitignore whole, and a cloned repository can make one a link to /dev/zero."""
-_TOKEN = re.compile(r"\\[pPxuUb]\{[^}]*\}|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*\]|\{\d*,\d+\}|\{\d+,?\}|\{", re.DOTALL)
-_MEANS_THE_SAME = {"{": r"\{", r"\<": "<", r"\>": ">", r"\Z": r"\z"}
+_TOKEN = re.compile(
+    r"\\[pPxuUb]\{[^}]*\}|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*\]|\{\d*,\d+\}|\{\d+,?\}|\{|\n", re.DOTALL
+)
+"""An escape, a character class, a repeat count, a lone brace or a line break."""
+_TRANSLATIONS = {"{": r"\{", r"\<": "<", r"\>": ">", r"\Z": r"\z"}
+_TRANSLATIONS |= dict.fromkeys(["\n", "\\\n", r"\n"], r"(?:\r?\n)")  # ripgrep's --crlf changes only `^`, `$` and `.`.
 
 
 @cache
@@ -35,13 +39,13 @@ def _program() -> str:
 
 
 def from_python(pattern: str) -> str:
-    """The pattern, with what Python's `re` reads differently put in ripgrep's words."""
+    """The pattern, with what Python's `re` reads differently put in ripgrep's words. A line break also fits CRLF."""
 
     def translate(token: re.Match[str]) -> str:
         text = token[0]
         if text.startswith("["):  # In a class, ripgrep takes another bracket for the start of a nested one.
             return "[" + re.sub(r"\[:\w+:\]|\\.|(\[)", lambda found: r"\[" if found[1] else found[0], text[1:])
-        return "{0" + text[1:] if text.startswith("{,") else _MEANS_THE_SAME.get(text, text)
+        return "{0" + text[1:] if text.startswith("{,") else _TRANSLATIONS.get(text, text)
 
     return _TOKEN.sub(translate, pattern)
 

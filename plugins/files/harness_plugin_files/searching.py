@@ -56,8 +56,8 @@ class Query:
         if "\0" in self.pattern:
             raise ToolError("The pattern cannot hold a NUL character. Binary files are not searched.")
         spans_lines = "\n" in self.pattern or (not self.literal and re.search(r"(?<![\\^])\\n", self.pattern))
-        flags = {"--ignore-case": self.ignore_case, "--fixed-strings": self.literal, "--multiline": spans_lines}
-        pattern = self.pattern if self.literal else from_python(self.pattern)
+        flags = {"--ignore-case": self.ignore_case, "--multiline": spans_lines}
+        pattern = from_python(re.escape(self.pattern) if self.literal else self.pattern)
         return [*(flag for flag, wanted in flags.items() if wanted), "--regexp", pattern]
 
 

@@ -223,11 +223,8 @@ class EditTool(Toolset):
         self._models = settings.patch_models
 
     async def tools(self, run: Run) -> Sequence[Tool]:
-        """`apply_patch` or `edit_file`, chosen once for a run."""
-        if EditTool not in run.state:
-            run.state[EditTool] = [apply_patch if self._gets_patches(run) else edit_file]
-        chosen: list[Tool] = run.state[EditTool]
-        return chosen
+        """`apply_patch` or `edit_file`, for whoever takes the next step: a hand-off can change the model and tools."""
+        return [apply_patch if self._gets_patches(run) else edit_file]
 
     def _gets_patches(self, run: Run) -> bool:
         """A patch also creates and deletes, so it is not for a run from which one of those tools is withheld."""

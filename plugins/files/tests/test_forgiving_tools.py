@@ -245,3 +245,19 @@ async def test_a_page_fits_a_small_window(make_harness, workspace):
     async with make_harness(only=["files"], context_window=6000) as harness:
         page = await use(harness, "read_file", path="a")
     assert len(page.text) < 6000 and not page.blob and "read on with offset=" in page.text
+
+
+async def test_a_new_notebook_can_be_written_as_cells(harness, workspace):
+    await use(harness, "write_file", path="a.ipynb", content="<cell: markdown>\n# Title\n<cell: code>\nx = 1\n")
+    notebook = json.loads((workspace / "a.ipynb").read_text())
+    cells = [(cell["cell_type"], cell["source"]) for cell in notebook["cells"]]
+    assert notebook["nbformat"] == 4 and cells == [("markdown", ["# Title"]), ("code", ["x = 1"])]
+
+
+async def test_a_notebook_saved_on_windows_gets_its_new_cell_and_keeps_its_layout(harness, workspace):
+    cell = {"cell_type": "markdown", "metadata": {}, "source": ["one\r\n", "two\r\n", "three"]}
+    plant(workspace, {"a.ipynb": "\ufeff" + json.dumps({"cells": [cell], "nbformat": 4}, indent=1)})
+    await use(harness, "edit_file", path="a.ipynb", old="two", new="<cell: raw>\ntwo")
+    saved = (workspace / "a.ipynb").read_bytes()
+    assert [cell["source"] for cell in json.loads(saved)["cells"]] == [["one"], ["two\r\n", "three"]]
+    assert saved.startswith('\ufeff{\n "cells"'.encode())

@@ -6,8 +6,9 @@ import pytest
 from compaction_helpers import slash
 from files_calls import outcome, plant, use, yes
 
-from harness_core.testing import ScriptedModel
+from harness_core.testing import ScriptedModel, call
 from harness_plugin_files import changes
+from harness_plugin_handoff import Handoffs, Specialist
 
 
 @pytest.fixture
@@ -131,3 +132,12 @@ async def test_rewind_undoes_a_whole_patch(make_gpt, workspace):
         assert outcome(await patch(harness, WHOLE)) == "ok"
         await slash(harness, "s", "/rewind")
     assert {name: text for name, text in tree(workspace).items() if text is not True} == before
+
+
+async def test_the_tool_follows_a_hand_off(make_harness):
+    model = ScriptedModel(call("hand_off", to="editor"), call("hand_back"), "Done.", name="gpt-5")
+    handoffs = Handoffs(Specialist("editor", "Edits.", tools=["edit_file"]))
+    async with make_harness(model=model, only=["files"], plugins=[handoffs]) as harness:
+        await harness.run("Go.")
+    offered = [{each.name for each in request.tools} & {"apply_patch", "edit_file"} for request in model.requests]
+    assert offered == [{"apply_patch"}, {"edit_file"}, {"apply_patch"}]

@@ -95,3 +95,11 @@ async def test_code_that_is_no_valid_pattern_is_found_as_text(harness, workspace
     plant(workspace, {"a": "Globs.typed(text)"})
     found = await search(harness, "typed(")
     assert found.startswith("a:1:") and "plain text" in found
+
+
+@pytest.mark.parametrize(
+    ("pattern", "literal"), [(r"f\(x\) +#\n\tb", False), ("f.x. #\n\tb", False), ("f(x) #\n\tb", True)]
+)
+async def test_a_line_break_in_a_pattern_matches_lf_and_crlf(harness, workspace, pattern, literal):
+    plant(workspace, {"unix": "f(x) #\n\tb\n", "windows": "f(x) #\r\n\tb\r\n", "other": "f(x) #\n"})
+    assert await search(harness, pattern, literal=literal, files_only=True) == "unix\nwindows"
