@@ -27,9 +27,10 @@ class CoreToolsOnly(Toolset):
 
     async def hides(self, run: Run) -> Collection[str]:
         """The optional tools if the window is small, but for those that the session has come to need."""
-        if CoreToolsOnly not in run.state:
-            run.state[CoreToolsOnly] = await self._optional(run)
-        hidden: set[str] = run.state[CoreToolsOnly]
+        key = CoreToolsOnly, run.agent.name  # A hand-off brings an agent with tools and a model of its own.
+        if key not in run.state:
+            run.state[key] = await self._optional(run)
+        hidden: set[str] = run.state[key]
         if hidden and run.last(Compacted):
             hidden.discard("recall")  # Compaction tells the model to use it.
         return hidden

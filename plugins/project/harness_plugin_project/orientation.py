@@ -95,7 +95,8 @@ def _git_state(workspace: str) -> str:
         return ""
     switched_off = [word for name in ("core.fsmonitor", *filters) for word in ("-c", f"{name}=")]
     status = ["status", "--short", "--branch", "--no-ahead-behind", "--ignore-submodules=all", "--no-renames", "."]
-    output = output_of(["git", *switched_off, "-c", "color.status=never", *status], workspace, workspace)
+    plain_text = ["-c", "color.status=never", "-c", "core.quotePath=false"]
+    output = output_of(["git", *switched_off, *plain_text, *status], workspace, workspace)
     if not output:
         return ""
     branch, *changes = (line.strip() for line in output.splitlines())

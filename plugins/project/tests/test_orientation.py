@@ -7,6 +7,7 @@ import pytest
 from files_calls import commit_all, git, plant
 
 from harness_core.testing import call
+from harness_plugin_handoff import Handoffs, Specialist
 from harness_plugin_project import orientation
 
 
@@ -92,3 +93,21 @@ async def test_runs_that_start_together_share_one_look(make_harness, monkeypatch
         await asyncio.gather(*(harness.run("Go.") for _ in range(10)))
     assert len(looks) == 1
     assert all("Files: none" in notices(request)[0] for request in harness.agent.model.requests)
+
+
+async def test_a_specialist_in_a_small_window_has_the_tools_that_it_was_given(make_harness):
+    handoffs = Handoffs(Specialist("planner", "Plans.", tools=["todo"]))
+    replies = call("hand_off", to="planner"), call("hand_back"), "Done."
+    async with make_harness(*replies, only=["core_tools", "todo"], plugins=[handoffs], context_window=8192) as harness:
+        await harness.run("Go.")
+    offered = [[tool.name for tool in request.tools] for request in harness.agent.model.requests]
+    assert ["todo" in names for names in offered] == [False, True, False]
+
+
+async def test_changed_files_are_named_as_the_tools_take_them(make_harness, workspace):
+    plant(workspace, {"résumé.md": "1"})
+    commit_all(workspace)
+    plant(workspace, {"résumé.md": "2"})
+    async with make_harness("Done.", only=["project", "files"]) as harness:
+        await harness.run("Go.")
+    assert "M résumé.md" in notices(harness.agent.model.requests[0])[0]
