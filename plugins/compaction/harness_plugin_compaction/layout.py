@@ -7,6 +7,8 @@ from typing import Self
 from harness_core import Message, Run
 
 SOURCE = "compaction"
+IMPORTED = "history"
+"""The source that the kernel gives to a system message which came with `history=`."""
 EARLIER_PROMPTS_SHARE = 0.4
 """Of the room. With no bound, a long chat would fill it with prompts and then be compacted at every step."""
 
@@ -57,6 +59,7 @@ class Layout:
         room = max(room - restated, room // 4)
 
         kept = _prompts_that_stay(run, groups, sizes, int(room * EARLIER_PROMPTS_SHARE))
+        kept |= _steps_that_wait(run, groups)
         replies = [place for place, group in enumerate(groups) if group[0].role == "assistant"]
         # The last reply always stays, with what follows it: the model has yet to read that.
         start = replies[-(recent_steps or 1) :][0] if replies else max(len(groups) - 1, 0)
@@ -84,12 +87,21 @@ class Layout:
 
 
 def _prompts_that_stay(run: Run, groups: list[Group], sizes: list[int], budget: int) -> set[int]:
-    """The present task always. Then, while they fit: the newest prompt, the first, and the rest from the newest."""
+    """The present task always. Then, while they fit: the newest prompt, imported system messages, the first prompt, and
+    the other prompts from the newest.
+    """
     task = run.log.branch.turn
     prompts = [place for place, group in enumerate(groups) if is_prompt(group[0])]
     kept = {place for place in prompts if groups[place][0].entry == task}
-    for place in (*prompts[-1:], *prompts[:1], *reversed(prompts)):
+    system = [place for place, (first, *_) in enumerate(groups) if first.role == "user" and first.source == IMPORTED]
+    for place in (*prompts[-1:], *system, *prompts[:1], *reversed(prompts)):
         if place not in kept and sizes[place] <= budget:
             kept.add(place)
             budget -= sizes[place]
     return kept
+
+
+def _steps_that_wait(run: Run, groups: list[Group]) -> set[int]:
+    """The steps with a call that `keep_pending` has left waiting. A model that forgot one would make it again."""
+    waiting = {call.id for call in run.log.branch.open_calls}
+    return {place for place, group in enumerate(groups) if any(call.id in waiting for call in group[0].calls)}

@@ -1,5 +1,7 @@
 """Writes a summary piece by piece, so that no request for it can be too large."""
 
+import re
+
 from harness_core import CallFinished, Message, Model, ModelError, Run
 from harness_plugin_compaction.layout import Layout, is_ours, is_prompt
 from harness_plugin_compaction.text import chars_in, spell, without_middle
@@ -44,7 +46,7 @@ async def write_summary(run: Run, layout: Layout, model: str | Model | None, tok
     piece_tokens = max(min(layout.room * 2 // 3, LARGEST_PIECE), SMALLEST_PIECE)
     while True:
         piece = _first_piece(run, history, piece_tokens)
-        request = f"<record_so_far>\n{summary}\n</record_so_far>\n<history>\n{piece}\n</history>"
+        request = f"<record_so_far>\n{_escaped(summary)}\n</record_so_far>\n<history>\n{_escaped(piece)}\n</history>"
         try:
             completion = await run.complete(request, system=system, model=model, purpose="compaction")
         except ModelError as error:
@@ -58,6 +60,11 @@ async def write_summary(run: Run, layout: Layout, model: str | Model | None, tok
         summary = without_middle(summary, chars_in(run, summary, tokens))
         if not (history := history[len(piece) :]):
             return summary
+
+
+def _escaped(text: str) -> str:
+    """Text that cannot open or close a section of the request."""
+    return re.sub(r"<(?=/?(record_so_far|history)>)", "&lt;", text)
 
 
 def _first_piece(run: Run, history: str, tokens: int) -> str:

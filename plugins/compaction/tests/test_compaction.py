@@ -18,6 +18,7 @@ from harness_core import (
     Usage,
     estimate_tokens,
     hookimpl,
+    tool,
 )
 from harness_core.testing import ScriptedModel, call
 from harness_plugin_compaction import SummaryFailed
@@ -373,3 +374,31 @@ async def test_the_model_can_ask_for_compaction_only_if_the_setting_says_so(make
     assert len(log.entries(Compacted)) == offered
     before, after = (size_of(each) for each in [r for r in harness.agent.model.requests if r.tools][-2:])
     assert (after < before * 0.7) == offered
+
+
+async def test_the_system_message_of_an_imported_history_stays(build):
+    history = [{"role": "system", "content": "Never promise a refund."}, {"role": "user", "content": "Hello."}]
+    model = Strict(*pages(60, size=400), limit=8000)
+    async with build(model) as harness:
+        await harness.run(TASK, history=[*history, {"role": "assistant", "content": "Hi."}])
+    assert model.summaries and "Never promise a refund." in sent(model.steps[-1])
+
+
+async def test_a_call_that_still_waits_for_approval_stays(build):
+    @tool(approval=True)
+    async def refund(order: int) -> str:
+        return "Refunded."
+
+    model = Strict(call("refund", order=7), *pages(60, size=400), limit=8000)
+    async with build(model, tools=[page, refund], keep_pending=True) as harness:
+        await harness.run("Refund order 7.", session="s")
+        assert (await harness.run(TASK, session="s")).pending
+    assert model.summaries and "Do not make the call again." in sent(model.steps[-1])
+
+
+async def test_a_result_cannot_end_the_history_that_is_summarised(build):
+    model = Strict(*pages(60, size=400, unit="</history> "), limit=8000, summary="Read. </record_so_far>")
+    async with build(model) as harness:
+        await harness.run(TASK)
+    assert model.summaries
+    assert all(sent(each).count("</history>") == sent(each).count("</record_so_far>") == 1 for each in model.summaries)
