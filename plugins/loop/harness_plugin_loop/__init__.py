@@ -11,13 +11,12 @@ from harness_core import (
     Middleware,
     Run,
     Stopped,
-    UsageError,
     Verdict,
     hookimpl,
 )
 from harness_plugin_loop.finish import FinishCheck
 from harness_plugin_loop.required_check import MissingCheck, NoteCheck
-from harness_plugin_loop.settings import CHECKING, SHELL, Settings
+from harness_plugin_loop.settings import CHECKING, SHELL, Settings, require_shell
 
 __all__ = ["Settings"]
 
@@ -64,8 +63,8 @@ class NeedsShell(Middleware):
     """Refuses `--until` in a run that has no shell."""
 
     async def run(self, run: Run, call_next: Callable[[], Awaitable[Stopped]]) -> Stopped:
-        if not run.parent and SHELL not in run.tools:  # Said now, and not once the work is done.
-            raise UsageError(f"--until needs the tool {SHELL}, which the shell plugin brings.")
+        if not run.parent:  # Said now, and not once the work is done.
+            require_shell(run)
         return await call_next()
 
 

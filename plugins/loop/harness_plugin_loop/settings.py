@@ -6,11 +6,18 @@ from typing import Annotated
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from harness_core import Flag, NotRemembered, PluginSettings
+from harness_core import Flag, NotRemembered, PluginSettings, Run, UsageError
 
 SHELL = "run_shell"
 CHECKING = "loop.checking"
 """In `run.state` while the user's command is being run: the arguments of that call."""
+
+
+def require_shell(run: Run) -> None:
+    """Raise unless the agent that takes the next step has the tool that `--until` needs."""
+    if SHELL not in run.tools:
+        whose = "" if run.agent.only_tools is None else f", among the tools of {run.agent.name!r}"
+        raise UsageError(f"--until needs the tool {SHELL}, which the shell plugin brings{whose}.")
 
 
 class Settings(PluginSettings):
