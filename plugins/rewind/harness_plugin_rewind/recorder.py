@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from harness_core import Branched, Call, Config, HarnessError, Pause, Prompt, Run, ToolResult, Verdict
+from harness_plugin_files.paths import inside
 from harness_plugin_files.rules import Rules
 from harness_plugin_rewind.alibis import take_alibi
 from harness_plugin_rewind.blame import Subject
@@ -169,11 +170,11 @@ async def _pulse(file: Path) -> None:
 
 
 def _paths(call: Call) -> list[str] | None:
-    """None if the call might change anything."""
+    """The paths in the workspace that a file tool names, relative to it. None if all of it has to be scanned."""
     top, action = os.path.join(call.run.workspace, ""), call.action
-    if action.effect != "write" or not action.paths or not all(path.startswith(top) for path in action.paths):
+    if action.effect != "write" or any(inside(top, path) for path in action.paths):
         return None
-    return [path[len(top) :] for path in action.paths]
+    return [path[len(top) :] for path in action.paths if path.startswith(top)] or None
 
 
 def _any_exists(run: Run, paths: list[str]) -> bool:

@@ -38,6 +38,12 @@ def route_to_turn(log: Log, turn: int | None) -> Route:
     if not 1 <= (turn := len(prompts) if turn is None else turn) <= len(prompts):
         raise UsageError(f"Session {log.session!r} has no turn {turn}. Its turns are 1 to {len(prompts)}.")
     prompt = prompts[turn - 1]
+    if _has_open_calls(log, prompt):  # `Run.branch` would refuse too, but only after the files had gone back.
+        earlier = next((n for n in range(turn - 1, 1, -1) if not _has_open_calls(log, prompts[n - 1])), 1)
+        raise UsageError(
+            f"Turn {turn} began while a call was waiting for approval, so the session cannot go back to that point. "
+            f"It can go back to before turn {earlier}."
+        )
     dropped = _after(log, prompt)
     start = Rewinding(_key_for_way_back(log))
     return Route(_keys(log, dropped), start, prompt.parent, dropped, undoable=True, turn=turn, prompt=prompt.text)
@@ -56,6 +62,11 @@ def route_of_undo(log: Log) -> Route:
     drops_turns = any(isinstance(entry, Prompt) for entry in dropped)
     start = Rewinding(_key_for_way_back(log), undo=True)
     return Route([last.key, *_keys(log, dropped)], start, last.left, dropped, undoable=drops_turns)
+
+
+def _has_open_calls(log: Log, prompt: Prompt) -> bool:
+    """Whether `keep_pending` had left a call waiting when this prompt was sent."""
+    return bool(log.branch_at(prompt.parent).open_calls)
 
 
 def _after(log: Log, start: Entry) -> list[Entry]:

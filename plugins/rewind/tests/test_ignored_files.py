@@ -165,3 +165,13 @@ async def test_random_turns_never_cost_a_file_that_was_in_view(session, workspac
     assert all(f"{name} (a folder that still holds files)" in report for name in missing), report
     await session.rewind("undo")
     assert picture(workspace) == after
+
+
+async def test_a_patch_that_also_writes_outside_the_workspace_copies_the_ignored_file(make, workspace):
+    patch = "*** Begin Patch\n*** Update File: data/rows.csv\n-1,2\n+3,4\n*** Add File: $SCRATCH/a\n+a\n*** End Patch"
+    async with make(settings={"files": {"patch_models": ["*"]}}) as harness:
+        session = Session(harness)
+        await session.turn(call("apply_patch", input=patch))
+        assert (workspace / "data/rows.csv").read_text() == "3,4"
+        await session.rewind()
+    assert (workspace / "data/rows.csv").read_text() == "1,2"

@@ -206,3 +206,25 @@ def test_a_kill_in_mid_command_is_rewound_but_not_what_the_user_did_later(cli, s
     assert picture(workspace) == before | {"mine.txt": after["mine.txt"]}
     assert cli("rewind", "s", "--undo").returncode == 0
     assert picture(workspace) == after
+
+
+async def test_a_turn_that_began_while_a_call_waited_is_refused_before_any_file_changes(make, workspace):
+    async with make(approver=None, keep_pending=True) as harness:
+        harness.agent.model.replies.append(call("delete_file", path="b.txt"))
+        assert (await harness.run("Delete it.", session="s")).pending
+        session = Session(harness)
+        await session.turn(call("edit_file", path="a.txt", old="one", new="1"))
+        with pytest.raises(UsageError, match="turn 1"):
+            await session.rewind()
+        assert (workspace / "a.txt").read_bytes() == b"1\r\n"
+        await session.rewind("1")
+        assert (workspace / "a.txt").read_bytes() == b"one\r\n"
+
+
+async def test_a_session_goes_back_into_its_imported_history(session, workspace):
+    history = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hi."}] * 2
+    session.harness.agent.model.replies += [call("edit_file", path="a.txt", old="one", new="1"), "Done."]
+    await session.harness.run("Change it.", session="s", history=history)
+    await session.rewind("2")
+    await session.turn()
+    assert (workspace / "a.txt").read_bytes() == b"one\r\n" and await session.prompts() == 2
