@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from harness_core import Discovered, Model, ModelAdapter, ModelSpec, PluginSettings, UsageError, hookimpl, lazy_exports
+from harness_core import (
+    Discovered,
+    Model,
+    ModelAdapter,
+    ModelSpec,
+    Plugins,
+    PluginSettings,
+    UsageError,
+    hookimpl,
+    lazy_exports,
+)
 
 if TYPE_CHECKING:
     from harness_plugin_anthropic.model import MessagesModel
@@ -39,8 +49,8 @@ class Adapter(ModelAdapter):
 
     vendors = ("anthropic", *CLOUDS)
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, plugins: Plugins) -> None:
+        self._settings, self._plugins = settings, plugins
 
     def claim(self, spec: ModelSpec) -> str | None:
         speaks_it = re.search(r"//api\.anthropic\.com(/|$)|/anthropic(/v1)?/?$", spec.base_url or "")
@@ -56,7 +66,7 @@ class Adapter(ModelAdapter):
             return MessagesModel(spec.name, clouds.connect(spec), **self._settings.model_dump())
         url = (spec.base_url or os.environ.get("ANTHROPIC_BASE_URL") or HOME).rstrip("/").removesuffix("/v1")
         # Many vendors speak this protocol, and what is in the ANTHROPIC_ variables is not for them.
-        ambient = url == HOME or not spec.base_url or spec.name.startswith("claude-")
+        ambient = url == HOME or not spec.base_url or (spec.name.startswith("claude-") and not self._is_foreign(url))
         variable = _key_variable() if ambient and not spec.api_key else None
         key = (spec.api_key or os.environ.get(variable or "", "")).strip()
         check_endpoint(url, key)
@@ -83,11 +93,16 @@ class Adapter(ModelAdapter):
         model.url_variable = None if spec.base_url or url == HOME else "ANTHROPIC_BASE_URL"
         return model
 
+    def _is_foreign(self, url: str) -> bool:
+        """Whether the URL is another vendor's. The `openai` plugin knows their hosts."""
+        adapters = [adapter for owner, adapter in self._plugins.collect("harness_model_adapters") if owner == "openai"]
+        return any(adapter.claim(ModelSpec("", base_url=url)) != "compatible" for adapter in adapters)
+
     async def discover(self) -> list[Discovered]:
         variable = _key_variable()
         return [Discovered(f"anthropic:{DEFAULT_MODEL}", f"{variable} is set")] if variable else []
 
 
 @hookimpl
-def harness_model_adapters(settings: Settings) -> list[ModelAdapter]:
-    return [Adapter(settings)]
+def harness_model_adapters(settings: Settings, plugins: Plugins) -> list[ModelAdapter]:
+    return [Adapter(settings, plugins)]

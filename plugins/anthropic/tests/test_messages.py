@@ -5,7 +5,7 @@ import pytest
 from openai_mock import Mock, error, messages, recorder, sse
 from sdk_types import as_sse, messages_events
 
-from harness_core import Run, Usage
+from harness_core import Harness, Run, Usage
 from harness_plugin_anthropic import MessagesModel
 from harness_plugin_anthropic.abilities import abilities_of
 
@@ -158,3 +158,19 @@ async def test_another_vendors_model_has_room_to_answer_and_the_version_that_it_
         await mock.run(f"anthropic:{name}", thinking="high")
     assert (mock.bodies[0]["max_tokens"], mock.bodies[0]["thinking"]["budget_tokens"]) == (limit, budget)
     assert mock.requests[0].headers["anthropic-version"] == "2023-06-01"
+
+
+@pytest.mark.parametrize(
+    ("url", "variable"),
+    [
+        ("https://api.deepseek.com/anthropic", None),
+        ("https://openrouter.ai/api/v1", None),
+        ("https://gateway.example", "ANTHROPIC_API_KEY"),
+        ("https://api.anthropic.com", "ANTHROPIC_API_KEY"),
+    ],
+)
+async def test_anthropics_key_does_not_follow_claudes_name_to_another_vendors_host(monkeypatch, url, variable):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "ambient-key")
+    async with Harness(MODEL, base_url=url, only=["anthropic", "openai"]) as harness:  # Connecting sends nothing.
+        model = await harness.models.connect()
+        assert (model.key_variable, "ambient" in model.endpoint.client.api_key) == (variable, bool(variable))
