@@ -231,3 +231,13 @@ async def test_a_long_response_header_is_read(model):
 def test_the_judge_of_requests_finds_a_wrong_one(path, body, fault):
     basics = {"model": "claude", "stream": True} | ({"max_tokens": 1} if path == "/messages" else {})
     assert fault in request_fault(path, basics | body)
+
+
+@pytest.mark.parametrize("model", [*CLAUDES, *GEMINIS, "gemini-3.8-flash"])
+async def test_the_user_speaks_first_even_if_a_history_opens_with_a_call(model):
+    made = {"id": "c", "type": "function", "function": {"name": "note", "arguments": "{}"}}
+    history = [{"role": "assistant", "tool_calls": [made]}, {"role": "tool", "tool_call_id": "c", "content": "Noted."}]
+    async with Mock(sdk_reply()) as mock, mock.harness(model, **SETUP) as harness:
+        assert (await harness.run("Go.", history=history)).stop == "done"
+    turns = mock.bodies[0].get("messages") or mock.bodies[0]["contents"]
+    assert next(turn["role"] for turn in turns if turn["role"] != "system") == "user"

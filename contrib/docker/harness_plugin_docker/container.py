@@ -14,9 +14,10 @@ from docker.utils.socket import frames_iter
 from harness_core import ToolError, in_thread
 from harness_plugin_shell import Process
 
-# The input is the harness's connection. However the harness ends, `read` fails, the first process exits, and
-# the daemon removes the container. As it may be removed before we can ask, it also prints the status.
-# Each line that arrives is a format for printf, which makes a job's input. An empty one closes that.
+# The container's first process. Its standard input is the harness's connection, so however the harness ends, `read`
+# fails, this process exits, and the daemon removes the container. That may happen before we can ask for the exit
+# status, so the script prints it. Each line of input is a printf format for bytes to pass on to the command, and an
+# empty line closes the command's input.
 FIRST_PROCESS = """exec 3<&0 4>&2 </dev/null 2>&1
 trap 'exit 143' TERM
 input=$1 linger=$2; shift 2

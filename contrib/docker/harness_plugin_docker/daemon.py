@@ -40,7 +40,7 @@ START_SECONDS = 60
 
 
 class Daemon:
-    """Making one blocks, so do it in a thread."""
+    """A connection to Docker or Podman. The constructor blocks, so call it in a thread."""
 
     def __init__(self, settings: Settings, workspace: str, provisions: Provisions) -> None:
         self._settings, self._workspace, self._provisions = settings, workspace, provisions

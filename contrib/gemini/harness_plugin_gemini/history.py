@@ -32,8 +32,10 @@ class GeminiHistory(History):
         self._write("model" if message.role == "assistant" else "user", parts)
 
     def _write(self, turn: str, parts: list[dict[str, Any]]) -> None:
-        """Results are the user's too, but have a turn to themselves: Vertex counts its parts against the calls."""
+        """Results have the user's role, but a turn of their own: Vertex wants exactly one part in it for each call."""
         if parts:
+            if turn == "model" and not self._turn:  # An imported history can open with a call, which Gemini refuses.
+                self._write("user", [{"text": "(no message)"}])
             role = b"model" if turn == "model" else b"user"
             opening = b'%b{"role":"%b","parts":[' % (b"]}," if self._turn else b"", role)
             self.data += (b"," if turn == self._turn else opening) + to_json(parts)[1:-1]

@@ -49,7 +49,9 @@ class GeminiModel(WireModel[GeminiHistory]):
         self._is_older = bool(re.search(r"gemini-[12]|gemma", name))
 
     def takes(self, file: File) -> bool:
-        return file.media_type == "application/pdf" or file.media_type.startswith(("audio/", "video/"))
+        # The type is guessed from the name, which makes a video of app.ts. Text has no null bytes.
+        is_media = file.media_type.startswith(("audio/", "video/")) and b"\0" in file.data
+        return is_media or file.media_type == "application/pdf"
 
     def new_history(self) -> GeminiHistory:
         return GeminiHistory(self.origin)

@@ -36,7 +36,7 @@ class GeminiReader(Reader):
                     self._end(reason, candidate.get("finishMessage"))
 
     def _end(self, reason: str, message: str | None, *, refused: bool = False) -> None:
-        """Every other reason is a filter's, so one that Google adds is never taken for a whole answer."""
+        """An unknown reason counts as a refusal, so that a new filter's cut is never taken for a whole answer."""
         self.progress, detail = True, ": ".join(filter(None, [reason, message]))
         if not refused and reason in BROKEN + INVALID:
             raise StreamFault({"message": f"finish reason {detail}", "code": 400 if reason in INVALID else 500})

@@ -6,7 +6,7 @@ from google.oauth2.credentials import Credentials
 from openai_mock import Mock, error, recorder, sse
 from sdk_types import as_sse, gemini_events, sdk_reply
 
-from harness_core import Harness, Usage, UsageError
+from harness_core import File, Harness, Usage, UsageError
 from harness_plugin_gemini import GeminiModel
 
 MODEL = "google:gemini-3.8-flash"
@@ -115,3 +115,11 @@ async def test_without_a_key_it_names_the_variable():
     with pytest.raises(UsageError, match="Set GEMINI_API_KEY"):
         async with Harness(MODEL, only=["gemini"]):
             pass
+
+
+async def test_source_code_that_is_labelled_as_video_goes_as_text():
+    code, film = File(b"let a = 1", "video/mp2t", "app.ts"), File(b"\0\0\0\x18ftypmp42", "video/mp4", "a.mp4")
+    async with Mock(sdk_reply()) as mock, mock.harness(MODEL, **SETUP) as harness:
+        await harness.run(["Read.", code, film])
+    _, first, second = mock.bodies[0]["contents"][0]["parts"]
+    assert ("let a = 1" in first.get("text", ""), second["inlineData"]["mimeType"]) == (True, "video/mp4")

@@ -41,7 +41,7 @@ class Runtime:
         self._path = os.pathsep.join(folder for folder in folders if not inside(os.path.realpath(folder), workspace))
         self._copies: dict[str, str] = {}
         self._ports: dict[str, int] = {}
-        """Of each session's proxy."""
+        """The port of each session's proxy."""
         if not IS_MAC:
             self._localhost = "each command has its own localhost, so start a server and its client in one"
         else:
@@ -124,7 +124,7 @@ class Runtime:
         )
         variables |= launch.variables
         if self._git:
-            # It keeps one place for the harness, so that a PATH which lasts from an earlier command still leads to it.
+            # The script's path never changes, so that a PATH which was kept from an earlier command still finds it.
             self._copies |= plan.copies
             script = self._provisions.file("bin/git", os.fsencode(git_script(self._git, self._copies)))
             variables["PATH"] = f"{os.path.dirname(script)}:{variables.get('PATH', os.defpath)}"

@@ -28,7 +28,7 @@ class MessagesHistory(History):
         self.role = ""
         """That of the last turn."""
         self._searches: set[str] = set()
-        """The ids of the server's own calls that have no result yet. Beside one of ours, they run a step later."""
+        """The ids of hosted searches with no result yet. If a reply also calls a tool, its search runs a step later."""
         self._searching: list[Written] = []
         """The replies that made them."""
 
@@ -44,6 +44,8 @@ class MessagesHistory(History):
         if not blocks:
             return
         role = "assistant" if message.role == "assistant" else "user"
+        if role == "assistant" and not self.role:  # An imported history can open with a reply, which Bedrock refuses.
+            self.add(Message.user("(no message)"))
         opening = b'%b{"role":"%b","content":[' % (b"]}," if self.role else b"", role.encode())
         self.data += b"," if role == self.role else opening
         start, self.role = len(self.data), role
@@ -69,13 +71,13 @@ class MessagesHistory(History):
         return True
 
     def _drop_searches(self) -> None:
-        """Once the user's turn holds text, the API no longer runs them, and refuses a call with no result."""
+        """Remove the searches that have no result. Once the user has spoken, the API refuses them."""
         while self._searching:
             start, end, blocks = self._searching.pop()
             kept: list[Block] = []
             after_a_gap = False
             for block in blocks:
-                # Thinking that the gap would join to other thinking would count as changed.
+                # Two thinking blocks that end up side by side count as modified, so the second goes too.
                 joins = after_a_gap and kept and kept[-1]["type"] in THINKING and block["type"] in THINKING
                 if not (after_a_gap := bool(joins) or block.get("id") in self._searches):
                     kept.append(block)

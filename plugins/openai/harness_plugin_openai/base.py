@@ -91,7 +91,7 @@ class OpenAIModel(WireModel[H]):
         return {"name": alias, "description": tool.description, "parameters": schema}
 
     def searches(self, request: ModelRequest) -> bool:
-        """The setting is for the agent's own steps; a side call has to ask."""
+        """Whether to offer hosted search. The setting covers the agent's own steps, and a side call has to ask."""
         return request.hosted_search or (self.hosted_search and request.purpose == "step")
 
     def options(self, request: ModelRequest, **fields: Any) -> dict[str, Any]:

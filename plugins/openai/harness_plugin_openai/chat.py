@@ -32,7 +32,7 @@ from harness_plugin_openai.responses import ResponsesModel
 from harness_plugin_openai.vendors import MISTRAL_TEMPLATE
 
 SCHEMA = schema_in_words("response_format", r"response.format|json.schema|structured.output|grammar")
-# The name of an Azure deployment need not say which model it is.
+# The name of an Azure deployment need not say which model it is, so only this refusal shows that it needs Responses.
 BY_RESPONSES = Concession("messages", r"function tools with reasoning_effort are not", "the Responses protocol is used")
 
 
@@ -64,6 +64,9 @@ class ChatHistory(History):
         elif message.role == "tool":
             self._add_result(message)
         elif message.calls or message.text.strip():
+            # Only an imported history has a reply that follows nothing, or another reply. Some servers refuse that.
+            if not self._last_role or (self._last_role == "assistant" and not self._profile.user_after_user):
+                self._write_user([Text("(no message)")])
             self._write(self._reply(message))
 
     def _write_user(self, parts: list[Any]) -> None:

@@ -165,6 +165,7 @@ class ChatReader(Reader):
             self.deltas.append(ReasoningDelta(piece))
 
     def _decide(self, opening: str) -> None:
+        """Release the undecided content: as reasoning if `opening` is `<think>`, and as it came if that is empty."""
         text, self._undecided = "".join(self._undecided or ()), None
         self._say(text if text.lstrip().startswith("<think>") else opening + text)
 

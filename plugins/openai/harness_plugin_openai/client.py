@@ -17,14 +17,14 @@ SDK_HEADERS = [
     f"X-Stainless-{name}"
     for name in ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async", "Retry-Count")
 ]
-"""They describe the user's machine for OpenAI's statistics. No other server needs them, and each takes time to send."""
+"""Headers that describe the user's machine, for OpenAI's statistics. No other server needs them."""
 
 
 class OwnEndpoint(Endpoint):
-    """With a plain client of our own. Unlike Azure's, that does not choose a URL by looking at the path."""
+    """For a client that we made. It can be given whole URLs, which a user's Azure client would rewrite."""
 
     async def request(self, path: str, body: bytes | None, headers: Mapping[str, Any]) -> httpx2.Response:
-        # The SDK remembers a whole URL, but joins and parses a path anew for each request.
+        # This is faster: the SDK caches a whole URL, but joins and parses a path anew for each request.
         return await super().request(self.url + path if path.startswith("/") else path, body, headers)
 
 
@@ -44,7 +44,7 @@ class EntraEndpoint(OwnEndpoint):
 
 
 def new_endpoint(url: str, key: str, *, as_openai: bool = False, by_entra: bool = False) -> Endpoint:
-    """Only `as_openai` lets the organisation, project and headers in OPENAI_ variables go along, and the SDK's own."""
+    """An endpoint with its own client. Only with `as_openai` are `SDK_HEADERS` and the OPENAI_ variables sent."""
     base = httpx2.URL(url)
     client = openai.AsyncOpenAI(
         base_url=base.copy_with(username=None, password=None, query=None),

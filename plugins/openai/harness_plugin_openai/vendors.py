@@ -27,7 +27,7 @@ ROUTES_THAT_MUST_THINK = (
     r"claude-(opus-5[.-][6-9]|sonnet-5[.-][5-9]|(fable|opus|sonnet)-latest)|gemini-(3\.[5-9]-flash|[4-9]|flash-latest)"
     r"|gpt-oss|glm-(5\.[3-9]|latest)|minimax-m2\.[57]|kimi-k2\.7-code|-thinking|mistral-large-4|grok-(build|latest)"
 )
-"""On OpenRouter. Any other is found out from its refusal."""
+"""OpenRouter's models that cannot stop thinking. One that is missing here is recognised by the error it sends."""
 
 COMPATIBLE = Profile(
     "compatible",

@@ -26,7 +26,7 @@ def _size(*candidates: Any) -> int | None:
 
 
 async def served_window(endpoint: Endpoint, name: str, *, may_be_local: bool) -> int | None:
-    """By `/models`, or by the pages of llama.cpp, Ollama or LM Studio."""
+    """The window in tokens, from `/models` or from the status pages of llama.cpp, Ollama or LM Studio."""
     root = endpoint.url.removesuffix("/v1")
     paths = ["/models", f"{root}/props", f"{root}/api/ps", f"{root}/api/v1/models"]
     answers = await asyncio.gather(*map(endpoint.lookup, paths if may_be_local else paths[:1]))

@@ -76,3 +76,9 @@ async def test_a_call_in_text_is_asked_for_again_and_then_stops_the_run():
         assert (await mock.run(tools=[note])).stop == "done"
         result = await mock.run(tools=[note])
     assert result.stop == "unfinished" and "tool-call parser" in result.detail and len(mock.requests) == 5
+
+
+async def test_turns_alternate_in_a_history_where_the_assistant_speaks_first_and_twice():
+    history = [{"role": "assistant", "content": text} for text in ("Welcome.", "How can I help?")]
+    async with Mock(then=strict_template) as mock, mock.harness("llamacpp:devstral-small-2") as harness:
+        assert (await harness.run("Go.", history=history)).text == "Done."
