@@ -9,6 +9,7 @@ from pydantic import BaseModel, StrictBool, ValidationError
 from starlette.exceptions import HTTPException
 
 from harness_core import (
+    ApprovalAnswered,
     CallFinished,
     Content,
     Decision,
@@ -29,6 +30,7 @@ from harness_core import (
 from harness_plugin_server.content import (
     FAILED,
     Submission,
+    apply_edits,
     attachment,
     attachment_at,
     encoded,
@@ -85,9 +87,8 @@ class _Encoder:
 
     def __init__(self, thread: Thread) -> None:
         self._thread = thread
-        replies = thread.log.entries(Reply)
-        self._number = sum(not reply.imported for reply in replies) + 1
-        self._calls = {part.id for reply in replies for part in reply.parts if isinstance(part, ToolCall)}
+        self._number = sum(not reply.imported for reply in thread.log.entries(Reply)) + 1
+        self._calls = thread.calls()
         self._open = ""
         """The kind of the message that is streaming: text or reasoning."""
         self.sent: set[str] = set()
@@ -106,10 +107,12 @@ class _Encoder:
 
     async def withdraw(self) -> list[ag.BaseEvent]:
         """Take back the reply that was streaming."""
-        if not self.has_sent_unlogged:
-            return []
+        return await self._resend() if self.has_sent_unlogged else []
+
+    async def _resend(self) -> list[ag.BaseEvent]:
+        """A snapshot of the thread so far, which is the protocol's only way to change what was sent."""
         await self._thread.read()
-        return [*self.close(), self.snapshot(await _messages(self._thread, before=self._number))]
+        return [*self.close(), self.snapshot(await _messages(self._thread, self._calls, before=self._number))]
 
     async def events(self, event: Event) -> list[ag.BaseEvent]:
         match event:
@@ -119,7 +122,9 @@ class _Encoder:
                 return await self.withdraw()
             case Reply():
                 return [*self.close(), *self._reply(event)]
-            case CallFinished() if event.call in self._calls:
+            case ApprovalAnswered() if apply_edits(self._calls, event):
+                return await self._resend()
+            case CallFinished() if event.call in self._calls and f"entry-{event.id}" not in self.sent:
                 content = await _result(self._thread, event)
                 return [
                     ag.ToolCallResultEvent(message_id=f"entry-{event.id}", tool_call_id=event.call, content=content)
@@ -149,7 +154,7 @@ class _Encoder:
 
     def _reply(self, reply: Reply) -> Iterator[ag.BaseEvent]:
         for call in (part for part in reply.parts if isinstance(part, ToolCall)):
-            self._calls.add(call.id)
+            self._calls[call.id] = call
             yield ag.ToolCallStartEvent(
                 tool_call_id=call.id, tool_call_name=call.name, parent_message_id=f"text-{self._number}"
             )
@@ -165,7 +170,7 @@ async def stream(thread: Thread, body: ag.RunAgentInput, *, is_new: bool) -> Asy
     opening: list[ag.BaseEvent] = [ag.RunStartedEvent(thread_id=thread.id, run_id=run)]
     if not is_new or encoder.has_sent_unlogged:
         said = [last for last in body.messages[-1:] if last.role == "user" and not thread.has_taken(last.id)]
-        opening.append(encoder.snapshot(await _messages(thread) + said))
+        opening.append(encoder.snapshot(await _messages(thread, thread.calls()) + said))
     if not is_new and not thread.log.all:  # There is no such thread yet.
         opening.append(ag.RunFinishedEvent(thread_id=thread.id, run_id=run))
     for each in opening:
@@ -222,10 +227,9 @@ async def _result(thread: Thread, result: CallFinished) -> Any:
     return await _content(thread, result.content) if result.status == "ok" else shown_result(result)
 
 
-async def _messages(thread: Thread, before: int | None = None) -> list[Any]:
-    """The thread, up to the reply with the number `before`."""
+async def _messages(thread: Thread, calls: dict[str, ToolCall], before: int | None = None) -> list[Any]:
+    """The thread, up to the reply with the number `before`. `calls` has the model's calls as they are to be shown."""
     ids, number = thread.message_ids(), 0
-    calls: set[str] = set()
     found: list[Any] = []
     for entry in thread.log.branch.entries:
         if isinstance(entry, Prompt):
@@ -243,8 +247,7 @@ async def _messages(thread: Thread, before: int | None = None) -> list[Any]:
             name = f"entry-{entry.id}" if entry.imported else number
             if thought := "".join(part.text for part in entry.parts if isinstance(part, Reasoning)):
                 found.append(ag.ReasoningMessage(id=f"reasoning-{name}", content=thought))
-            made = [part for part in entry.parts if isinstance(part, ToolCall)]
-            calls |= {call.id for call in made}
+            made = [calls.get(part.id, part) for part in entry.parts if isinstance(part, ToolCall)]
             shown = [ag.ToolCall(id=c.id, function=ag.FunctionCall(name=c.name, arguments=c.arguments)) for c in made]
             found.append(ag.AssistantMessage(id=f"text-{name}", content=entry.text or None, tool_calls=shown or None))
     return found

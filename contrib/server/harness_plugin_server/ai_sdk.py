@@ -1,14 +1,16 @@
 """The Vercel AI SDK's UI message stream. One assistant message holds all the steps that answer a prompt."""
 
 import json
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
 from pydantic import BaseModel, Field, StrictBool
 from starlette.exceptions import HTTPException
 
 from harness_core import (
+    ApprovalAnswered,
     CallFinished,
+    CallStarted,
     Decision,
     Entry,
     Event,
@@ -30,6 +32,7 @@ from harness_core import (
 from harness_plugin_server.content import (
     FAILED,
     Submission,
+    apply_edits,
     attachment_at,
     encoded,
     shown_failure,
@@ -57,6 +60,8 @@ class _Part(BaseModel):
     media_type: str = Field("", alias="mediaType")
     filename: str | None = None
     tool_call_id: str = Field("", alias="toolCallId")
+    state: str = ""
+    input: Any = None
     approval: _Approval | None = None
 
 
@@ -93,17 +98,25 @@ class ChatRequest(BaseModel):
                     taken.prompt.append(attachment_at(part.url, part.media_type, part.filename or ""))
         return taken
 
-    def calls_shown(self) -> set[str]:
+    def calls_shown(self) -> dict[str, _Part]:
         """The calls in the assistant message that the client will add to."""
         named = [message for message in self.messages if message.id == self.message_id] or self.messages[-1:]
-        return {part.tool_call_id for message in named for part in message.parts}
+        return {part.tool_call_id: part for message in named for part in message.parts if part.tool_call_id}
 
 
 class _Encoder:
-    """Turns entries and events into the chunks of one assistant message."""
+    """Turns entries and events into the chunks of one assistant message.
 
-    def __init__(self, thread: Thread, calls: dict[str, ToolCall], shown: Iterable[str] = ()) -> None:
-        self._thread, self._calls, self._shown = thread, calls, set(shown)
+    A client sends its approvals only once every call in the message's last step has an output or a decision. So a
+    call is not announced until it starts, waits or ends, and requests get a new step if a call is still running.
+    """
+
+    def __init__(self, thread: Thread, calls: dict[str, ToolCall], shown: Mapping[str, _Part]) -> None:
+        self._thread, self._calls = thread, calls
+        self._shown = {call: part.input for call, part in shown.items()}
+        """The arguments that the client has for each call."""
+        self._running = {call for call, part in shown.items() if part.state == "input-available"}
+        """The calls for which it has neither an output nor a request."""
         self._open = ""
         """The kind of the part that is streaming: text or reasoning."""
         self._in_step = self._streamed = False
@@ -117,23 +130,39 @@ class _Encoder:
                 return [*self._close_part(), {"type": "data-withdrawn", "data": {}}]
             case Reply():
                 return [*self._reply(event)]
-            case CallFinished() if call := self._calls.get(event.call):
+            case ApprovalAnswered():
+                apply_edits(self._calls, event)
+            case CallStarted() if event.call in self._calls:
+                return [*self._announce(self._calls[event.call])]
+            case CallFinished() if event.call in self._calls:
                 files = [await _file(self._thread, part) for part in event.content if not isinstance(part, Text)]
-                return [*self._announce(call.id, call.name, json.loads(call.arguments)), _output(event), *files]
+                chunks = [*self._announce(self._calls[event.call]), _output(event), *files]
+                self._running.discard(event.call)
+                return chunks
             case Prompt(steering=True):
                 return [{"type": "data-steering", "data": {"text": event.text}}]
         return []
 
     def requests(self, pending: list[Pending]) -> Iterator[Chunk]:
-        """Those that the user may answer. Others stay as calls that have no output yet."""
-        for request in self._thread.answerable(pending):
-            yield from self._announce(request.id, request.tool, request.arguments)
+        """The requests that the user may answer. Others are shown as calls that have no output yet."""
+        answerable = self._thread.answerable(pending)
+        for request in pending:
+            if request not in answerable and request.id in self._calls:
+                yield from self._announce(self._calls[request.id])
+        if answerable and self._running - {request.id for request in answerable}:
+            yield from self._new_step()
+            self._shown.clear()
+        for request in answerable:
+            made_elsewhere = ToolCall(request.tool, json.dumps(request.arguments), request.id)  # By a child or a tool.
+            yield from self._announce(self._calls.get(request.id, made_elsewhere))
             ids = {"approvalId": request.id, "toolCallId": request.id}
             yield {"type": "tool-approval-request", **ids, "approvalDescriptor": shown_request(request)}
 
     def finish(self, result: Result[Any]) -> Iterator[Chunk]:
         yield from self._close_part()
         yield from self.requests(result.pending)
+        if not self._in_step and not self._thread.answerable(result.pending):
+            yield from self._new_step()  # While its last step holds a decision, a client sends that again and again.
         if self._in_step:
             yield {"type": "finish-step"}
         if failure := shown_failure(result):
@@ -142,16 +171,21 @@ class _Encoder:
             reason = {"done": "stop", "needs_approval": "tool-calls"}.get(result.stop, "other")
             yield {"type": "finish", "finishReason": reason, "messageMetadata": {"stop": result.stop}}
 
-    def _start_step(self) -> Iterator[Chunk]:
+    def _new_step(self) -> Iterator[Chunk]:
+        if self._in_step:
+            yield {"type": "finish-step"}
+        yield {"type": "start-step"}
+        self._in_step = True
+
+    def _start_reply(self) -> Iterator[Chunk]:
         if not self._streamed:
-            yield from [{"type": "finish-step"}] * self._in_step
-            yield {"type": "start-step"}
-        self._in_step = self._streamed = True
+            yield from self._new_step()
+        self._streamed = True
 
     def _delta(self, kind: str, text: str) -> Iterator[Chunk]:
         if not text:
             return
-        yield from self._start_step()
+        yield from self._start_reply()
         if kind != self._open:
             yield from self._close_part()
             yield {"type": f"{kind}-start", "id": kind}
@@ -167,17 +201,18 @@ class _Encoder:
         for part in () if self._streamed else reply.parts:
             if isinstance(part, Text | Reasoning):
                 yield from self._delta(part.type, part.text)
-        yield from self._start_step()
+        yield from self._start_reply()
         yield from self._close_part()
         for call in (part for part in reply.parts if isinstance(part, ToolCall)):
-            self._calls[call.id] = call
-            yield from self._announce(call.id, call.name, json.loads(call.arguments))
+            self._calls.setdefault(call.id, call)
         self._streamed = False
 
-    def _announce(self, call: str, tool: str, arguments: dict[str, Any]) -> Iterator[Chunk]:
-        if call not in self._shown:
-            self._shown.add(call)
-            yield {"type": "tool-input-available", "toolCallId": call, "toolName": tool, "input": arguments}
+    def _announce(self, call: ToolCall) -> Iterator[Chunk]:
+        """Show a call, unless the client has it with these arguments."""
+        if self._shown.get(call.id) != (arguments := json.loads(call.arguments)):
+            self._shown[call.id] = arguments
+            self._running.add(call.id)
+            yield {"type": "tool-input-available", "toolCallId": call.id, "toolName": call.name, "input": arguments}
 
 
 def _output(result: CallFinished) -> Chunk:
@@ -195,29 +230,35 @@ async def _file(thread: Thread, part: Image | File) -> Chunk:
     )
 
 
-def _calls_in(thread: Thread) -> dict[str, ToolCall]:
-    return {part.id: part for reply in thread.log.entries(Reply) for part in reply.parts if isinstance(part, ToolCall)}
-
-
 def _turns(thread: Thread) -> list[tuple[str, list[Entry]]]:
-    """Each prompt's id, with its entry and those that follow it."""
+    """Each prompt's id, with its entry and those that follow it. An imported history may open with a reply instead."""
     ids = thread.message_ids()
     turns: list[tuple[str, list[Entry]]] = []
     for entry in thread.log.branch.entries:
-        if isinstance(entry, Prompt) and not entry.steering:
+        if (isinstance(entry, Prompt) and not entry.steering) or (isinstance(entry, Reply) and not turns):
             turns.append((ids.get(entry.id, f"entry-{entry.id}"), []))
         if turns:
             turns[-1][1].append(entry)
     return turns
 
 
-async def stream(thread: Thread, message: str | None, shown: set[str] | None) -> AsyncIterator[str]:
+def _missed(thread: Thread, shown: Mapping[str, _Part]) -> list[Entry]:
+    """The rest of a turn, from the first result that the client lacks. Someone else has decided before it did."""
+    unfinished = {call for call, part in shown.items() if not part.state.startswith("output-")}
+    for _, entries in _turns(thread):
+        for index, entry in enumerate(entries):
+            if isinstance(entry, CallFinished) and entry.call in unfinished:
+                return entries[index:]
+    return []
+
+
+async def stream(thread: Thread, message: str | None, shown: Mapping[str, _Part] | None) -> AsyncIterator[str]:
     """The answer to a new `message`; or what follows the calls `shown`; or with neither, the last answer, whole."""
-    encoder = _Encoder(thread, _calls_in(thread), shown or ())
-    earlier: list[Entry] = []
+    encoder = _Encoder(thread, thread.calls(), shown or {})
+    earlier = _missed(thread, shown) if shown else []
     if message is None and shown is None:
         receipt, turns = thread.log.last(Received), _turns(thread)
-        is_unlogged = receipt and (not turns or receipt.id > turns[-1][1][0].id)  # It is queued, or was blocked.
+        is_unlogged = receipt and receipt.message not in dict(turns)  # It is queued, or was blocked.
         message, earlier = (receipt.message, []) if receipt and is_unlogged else turns[-1] if turns else ("", [])
     yield json.dumps({"type": "start"} | ({"messageId": f"{message}-answer"} if message else {}))
     for entry in earlier:
@@ -232,17 +273,18 @@ async def stream(thread: Thread, message: str | None, shown: set[str] | None) ->
 async def messages(thread: Thread) -> list[Chunk]:
     """The whole thread, as `useChat` takes it for `messages`."""
     found: list[Chunk] = []
-    calls, turns = _calls_in(thread), _turns(thread)
-    for message, (prompt, *rest) in turns:
-        parts = prompt.parts if isinstance(prompt, Prompt) else []
-        said = [{"type": "text", "text": p.text} if isinstance(p, Text) else await _file(thread, p) for p in parts]
-        found.append({"id": message, "role": "user", "parts": said})
-        encoder = _Encoder(thread, calls)
-        chunks = [chunk for entry in rest for chunk in await encoder.chunks(entry)]
+    calls, turns = thread.calls(), _turns(thread)
+    for message, entries in turns:
+        if isinstance(prompt := entries[0], Prompt):
+            parts = prompt.parts
+            said = [{"type": "text", "text": p.text} if isinstance(p, Text) else await _file(thread, p) for p in parts]
+            found.append({"id": message, "role": "user", "parts": said})
+        encoder = _Encoder(thread, calls, {})
+        chunks = [chunk for entry in entries for chunk in await encoder.chunks(entry)]
         chunks += encoder.requests(await thread.pending()) if message == turns[-1][0] else ()
         if chunks:
             found.append({"id": f"{message}-answer", "role": "assistant", "parts": _parts(chunks)})
-            if isinstance(last := rest[-1], Stopped) and last.reason in ("done", "needs_approval", "cancelled"):
+            if isinstance(last := entries[-1], Stopped) and last.reason in ("done", "needs_approval", "cancelled"):
                 found[-1]["metadata"] = {"stop": last.reason}
     return found
 

@@ -1,12 +1,24 @@
 """What may pass between a client and a session, in either direction."""
 
+import json
 from base64 import b64decode, b64encode
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from starlette.exceptions import HTTPException
 
-from harness_core import CallFinished, Decision, File, Image, Pending, Result, Store, UsageError
+from harness_core import (
+    ApprovalAnswered,
+    CallFinished,
+    Decision,
+    File,
+    Image,
+    Pending,
+    Result,
+    Store,
+    ToolCall,
+    UsageError,
+)
 from harness_core.frontend import request_text
 
 FAILURES = {
@@ -52,6 +64,16 @@ def attachment_at(url: str, media_type: str, name: str = "") -> File:
 async def encoded(store: Store, part: Image | File) -> str:
     """The base64 of an attachment in the log."""
     return b64encode(await store.get_blob(part.blob)).decode()
+
+
+def apply_edits(calls: dict[str, ToolCall], answer: ApprovalAnswered) -> bool:
+    """If the approver changed the arguments of one of these calls, put in what will run, and return True."""
+    request, decision = answer.request, answer.decision
+    if not (decision.approved and decision.arguments and request.id in calls):
+        return False
+    arguments = json.dumps({**request.arguments, **decision.arguments})
+    calls[request.id] = replace(calls[request.id], name=request.tool, arguments=arguments)
+    return True
 
 
 def shown_result(result: CallFinished) -> str:

@@ -10,6 +10,8 @@ from typing import Any
 from starlette.exceptions import HTTPException
 
 from harness_core import (
+    ApprovalAnswered,
+    Configured,
     Decision,
     Entry,
     Event,
@@ -23,10 +25,11 @@ from harness_core import (
     Runner,
     SessionBusy,
     Stopped,
+    ToolCall,
     UnknownSession,
     awaited,
 )
-from harness_plugin_server.content import Submission
+from harness_plugin_server.content import Submission, apply_edits
 from harness_plugin_server.entries import Received
 from harness_plugin_server.settings import Settings
 from harness_plugin_server.users import TOKEN_HOLDER, User
@@ -61,15 +64,24 @@ class Thread:
     def message_ids(self) -> dict[int, str]:
         """The client's id for each prompt that it sent, by entry. Other prompts, such as imported ones, have none."""
         prompts: dict[str, int] = {}
-        message = ""
+        message, has_run = "", False
         for entry in self.log.branch.entries:
+            has_run |= isinstance(entry, Configured)  # A history is logged before the first of these.
             if isinstance(entry, Received):
                 message = entry.message
-            elif isinstance(entry, Prompt) and not entry.steering and message:
+            elif isinstance(entry, Prompt) and not entry.steering and message and has_run:
                 prompts[message] = entry.id
             elif isinstance(entry, Stopped):
                 message = ""
         return {entry: message for message, entry in prompts.items()}
+
+    def calls(self) -> dict[str, ToolCall]:
+        """The model's calls by id, with any changes that their approvers made."""
+        parts = (part for reply in self.log.entries(Reply) for part in reply.parts)
+        calls = {part.id: part for part in parts if isinstance(part, ToolCall)}
+        for answer in self.log.entries(ApprovalAnswered):
+            apply_edits(calls, answer)
+        return calls
 
     def has_taken(self, message: str) -> bool:
         """Whether a run was started for this message. If its receipt is followed by no work, the start failed."""
@@ -102,7 +114,7 @@ class Thread:
         return True
 
     async def _open_decisions(self, given: dict[str, Decision | str]) -> dict[str, Decision]:
-        """Those for requests that still wait. Clients send their old decisions again with each request."""
+        """The decisions on requests that still wait. Clients send their old decisions again with each request."""
         pending = [request for request in await self.pending() if request.id in given] if given else []
         if self.answerable(pending) != pending:
             raise HTTPException(403, "You may not approve calls.")
@@ -126,7 +138,8 @@ class Thread:
             raise HTTPException(413, f"A message may have {self._settings.max_attachments} attachments.")
         if not files and not any(str(part).strip() for part in submission.prompt):
             raise HTTPException(400, "The message is empty.")
-        history = await awaited(user.history(self.id)) if user.history and not self.log.last(Prompt) else None
+        is_empty = not self.log.last(Prompt) and not self.log.last(Reply)
+        history = await awaited(user.history(self.id)) if user.history and is_empty else None
         async with self._harness.open(self.session, create=True, tags=self._tags) as held:
             if held.log.entries(Received) != self.log.entries(Received):
                 raise SessionBusy("Another request has come first.")

@@ -18,7 +18,7 @@ class User:
     deps: object = None
     instructions: str = ""
     tags: Mapping[str, str] = field(default_factory=dict)
-    """These three are given to each of their runs. The tag `user` is set to `id`."""
+    """`deps`, `instructions` and `tags` are given to each of their runs. The tag `user` is set to `id`."""
     may_approve: bool = False
     """Whether they may approve calls in their own threads. Questions they can always answer."""
     history: Callable[[str], HistoryInput | Awaitable[HistoryInput]] | None = None

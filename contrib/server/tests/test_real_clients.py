@@ -173,3 +173,28 @@ async def test_the_page_gets_the_rest_after_a_reload_and_after_a_kill(serve, wor
         await page.get_by_role("button", name="Reconnect").click()
         await shows(page, "You said: slow")
         await expect(page.locator(".user")).to_have_text(["slow"])
+
+
+async def test_the_page_sends_an_approval_while_another_call_has_no_result(serve, workspace):
+    async with chat_page(serve()) as page:
+        await send(page, "pay+crash")
+        await page.get_by_role("button", name="Approve").click()
+        await expect(page.locator(".assistant .text")).to_have_count(1)
+        await send(page, "order")
+        await page.get_by_role("button", name="Approve").click()
+        await expect(page.locator(".assistant .text").last).to_have_text("You said: paid for None")
+    assert (workspace / "payments").read_text() == "5\n7\n"
+
+
+async def test_a_page_that_approves_too_late_gets_what_it_missed(serve, workspace):
+    async with chat_page(server := serve()) as page:
+        await send(page, "pay")
+        await expect(page.get_by_role("button", name="Approve")).to_be_visible()
+        other = await page.context.browser.new_page()
+        await other.goto(f"{server.url}#token=secret")
+        await other.get_by_role("button", name="Approve").click()
+        await shows(other, "You said: paid for None")
+        await page.get_by_role("button", name="Approve").click()
+        await expect(page.locator(".assistant .text")).to_have_text(["You said: paid for None"])
+        await expect(page.locator("form[data-status=ready]")).to_be_visible()
+    assert (workspace / "payments").read_text() == "5\n"

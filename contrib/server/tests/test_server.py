@@ -18,7 +18,7 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from services_fixtures import until
 
-from harness_core import UsageError
+from harness_core import Decision, UsageError
 from harness_plugin_guardrails import Guardrails
 from harness_plugin_server import User, chat_app
 from harness_plugin_temporal import Client
@@ -29,7 +29,7 @@ temporal, workers = services_fixtures.temporal, services_fixtures.workers
 def authenticate(request):
     if name := request.headers.get("x-user"):
         earlier = [{"role": "user", "content": "Before"}, {"role": "assistant", "content": "Imported"}]
-        history = (lambda thread: earlier) if name == "migrant" else None
+        history = {"migrant": lambda thread: earlier, "greeted": lambda thread: earlier[1:]}.get(name)
         return User(name, deps=name, may_approve=name != "guest", instructions="The tenant's rules.", history=history)
 
 
@@ -128,6 +128,54 @@ async def test_the_program_says_who_may_approve(host, workspace):
     assert not (workspace / "payments").exists()
     [question] = chunks(await post(http, "guest", message("ask", "m2")), "tool-approval-request")
     assert (await post(http, "guest", answered(question["approvalId"]))).status_code == 400
+
+
+async def thread_of(http, user):
+    return (await http.get("/chat/t", headers={"x-user": user})).json()
+
+
+@pytest.mark.parametrize("deferred", [False, True])
+async def test_a_call_is_shown_once_with_the_arguments_that_it_ran_with(host, deferred):
+    http = await host(agent := chat_agent.make(keep_pending=True))
+    assert [each["input"] for each in chunks(await post(http, "guest", message("pay")), "tool-input-available")] == [
+        {"amount": 5}
+    ]
+    if deferred:
+        await post(http, "guest", message("Well?", "m2"))
+    [request] = await agent.pending()
+    await agent.resume(request.session, approve={request.id: Decision(True, arguments={"amount": 3})}, deps="boss")
+    parts = [part for each in await thread_of(http, "guest") for part in each["parts"] if part["type"] == "tool-pay"]
+    assert [(part["input"], part["state"]) for part in parts] == [({"amount": 3}, "output-available")]
+    body = {"threadId": "t", "runId": "r", "messages": []}
+    [snapshot] = chunks(await http.post("/ag-ui", json=body, headers={"x-user": "guest"}), "MESSAGES_SNAPSHOT")
+    assert json.loads(snapshot["messages"][1]["toolCalls"][0]["function"]["arguments"]) == {"amount": 3}
+
+
+async def test_a_change_of_arguments_reaches_a_client_that_is_watching(host):
+    http = await host(chat_agent.make(approver=lambda request: Decision(True, arguments={"amount": 3})))
+    assert chunks(await post(http, "ann", message("pay")), "tool-input-available")[-1]["input"] == {"amount": 3}
+    body = {"threadId": "u", "runId": "r", "messages": [{"id": "m1", "role": "user", "content": "pay"}]}
+    response = await http.post("/ag-ui", json=body, headers={"x-user": "ann"})
+    [snapshot] = chunks(response, "MESSAGES_SNAPSHOT")
+    assert json.loads(snapshot["messages"][1]["toolCalls"][0]["function"]["arguments"]) == {"amount": 3}
+    results = [each for each in snapshot["messages"] if each["role"] == "tool"] + chunks(response, "TOOL_CALL_RESULT")
+    assert len(results) == 1
+
+
+async def test_a_history_that_opens_with_a_greeting_is_shown_whole(host):
+    http = await host(chat_agent.make())
+    await post(http, "greeted", message("Hello"))
+    shown = [(each["role"], each["parts"][-1]["text"]) for each in await thread_of(http, "greeted")]
+    assert shown == [("assistant", "Imported"), ("user", "Hello"), ("assistant", "You said: Hello")]
+
+
+async def test_the_history_is_not_taken_for_a_first_message_that_was_blocked(host):
+    http = await host(chat_agent.make(plugins=[Guardrails(input=[lambda text: text != "rude"])]))
+    assert [text(await post(http, "migrant", message("rude"))) for _ in range(2)] == ["", ""]
+    assert "m1" not in [each["id"] for each in await thread_of(http, "migrant")]
+    await post(http, "greeted", message("rude"))
+    await post(http, "greeted", message("Hello", "m2"))
+    assert str(await thread_of(http, "greeted")).count("Imported") == 1
 
 
 async def test_no_internals_reach_the_client_and_an_error_can_be_retried(host, workspace):

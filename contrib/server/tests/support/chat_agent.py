@@ -33,6 +33,12 @@ def ask(call: Call):
     return f"chose {call.answer}" if call.answer else Pause("Which colour?", ["red", "blue"])
 
 
+@tool(effect="session", idempotent=True)
+async def order(run: Run) -> str:
+    """Waits, as a script or a child does, for a call that the model did not make."""
+    return (await run.call_tool("pay", {"amount": 7})).text
+
+
 def crash():
     raise RuntimeError("postgres://internal")
 
@@ -54,8 +60,8 @@ class Puppet(Model):
         self.requests.append(list(request.messages))
         last = request.messages[-1]
         word = last.text.split()[0] if last.role == "user" and last.text else ""
-        if word in ("pay", "ask", "crash", "draw"):
-            yield Completion([call(word, amount=5) if word == "pay" else call(word)])
+        if (names := word.split("+"))[0] in ("pay", "ask", "order", "crash", "draw"):
+            yield Completion([call(name, amount=5) if name == "pay" else call(name) for name in names])
             return
         if word == "fail" and not Path("go").exists():
             raise ModelError("postgres://internal", "invalid")
@@ -74,7 +80,7 @@ class Puppet(Model):
 
 def make(**arguments):
     arguments = {"only": ["retry", "server"], "instructions": "The house rules.", **arguments}
-    return Harness(Puppet(), tools=[pay, ask, crash, draw], **arguments)
+    return Harness(Puppet(), tools=[pay, ask, order, crash, draw], **arguments)
 
 
 def for_workers():
