@@ -284,7 +284,10 @@ async def messages(thread: Thread) -> list[Chunk]:
         chunks += encoder.requests(await thread.pending()) if message == turns[-1][0] else ()
         if chunks:
             found.append({"id": f"{message}-answer", "role": "assistant", "parts": _parts(chunks)})
-            if isinstance(last := entries[-1], Stopped) and last.reason in ("done", "needs_approval", "cancelled"):
+            # An earlier turn's entries end with the next message's receipt, and with the stop of any that was blocked.
+            stops = [entry for entry in entries if isinstance(entry, Stopped) and entry.reason != "blocked"]
+            last = stops[-1] if stops and message != turns[-1][0] else entries[-1]
+            if isinstance(last, Stopped) and last.reason in ("done", "needs_approval", "cancelled"):
                 found[-1]["metadata"] = {"stop": last.reason}
     return found
 

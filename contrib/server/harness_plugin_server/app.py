@@ -64,10 +64,10 @@ def chat_app(agent: Runner[Any], authenticate: Authenticate | None = None) -> St
         routes=[
             route("/ag-ui", routes.ag_ui, methods=["POST"]),
             route("/chat", routes.chat, methods=["POST"]),
-            route("/chat/{thread}", routes.messages),
-            route("/chat/{thread}/stream", routes.reconnect),
-            route("/chat/{thread}/steer", routes.steer, methods=["POST"]),
-            route("/chat/{thread}/cancel", routes.cancel, methods=["POST"]),
+            route("/chat/{thread:path}/stream", routes.reconnect),
+            route("/chat/{thread:path}/steer", routes.steer, methods=["POST"]),
+            route("/chat/{thread:path}/cancel", routes.cancel, methods=["POST"]),
+            route("/chat/{thread:path}", routes.messages),  # Last, because an id may hold a slash.
         ],
         middleware=[
             Middleware(CheckHostAndOrigin, settings),

@@ -275,3 +275,19 @@ def test_a_mounted_app_works_if_nobody_enters_the_harness():
     app.mount("/agent", chat_app(chat_agent.make(), authenticate))
     with TestClient(app, base_url="http://localhost/agent") as http:
         assert text(post(http, "ann", message("Hello"))) == "You said: Hello"
+
+
+async def test_a_thread_with_a_slash_in_its_id_is_reached_by_every_route(host):
+    http, ann = await host(chat_agent.make()), {"x-user": "ann"}
+    await post(http, "ann", message("Hello"), thread="orders/7")
+    assert text(await http.get("/chat/orders%2F7/stream", headers=ann)) == "You said: Hello"
+    assert len((await http.get("/chat/orders%2F7", headers=ann)).json()) == 2
+    assert (await http.post("/chat/orders%2F7/steer", headers=ann, json={"text": "Hi"})).status_code == 409
+    assert (await http.post("/chat/orders%2F7/cancel", headers=ann)).status_code == 202
+
+
+async def test_every_answer_that_has_ended_says_so(host):
+    http = await host(chat_agent.make())
+    for id in ("m1", "m2"):
+        await post(http, "ann", message("Hello", id))
+    assert [each.get("metadata") for each in await thread_of(http, "ann")] == [None, {"stop": "done"}] * 2
