@@ -23,6 +23,8 @@ Status = Literal["pending", "in_progress", "done"]
 MARKS = {"pending": "[ ]", "in_progress": "[>]", "done": "[x]"}
 OTHER_SPELLINGS: dict[str, Status] = {"completed": "done", "in-progress": "in_progress"}
 """What models that were trained on other todo tools write."""
+TEXT_NAMES = ("text", "content", "step", "description", "title")
+"""Our name for an item's text, then those of other todo tools."""
 MAX_ITEMS, MAX_CHARS = 100, 500
 
 
@@ -46,8 +48,9 @@ class TodoList(Entry):
 
 
 def _item(number: int, given: object) -> Item:
-    fields = {"text": given} if isinstance(given, str) else given
-    if not isinstance(fields, dict) or not isinstance(text := fields.get("text"), str) or not text.strip():
+    fields = given if isinstance(given, dict) else {"text": given}
+    text = next((fields[name] for name in TEXT_NAMES if name in fields), None)
+    if not isinstance(text, str) or not text.strip():
         raise ToolError(f"Item {number} needs a `text`.")
     if len(text) > MAX_CHARS:
         raise ToolError(f"Item {number} is longer than {MAX_CHARS} characters.")
@@ -55,12 +58,6 @@ def _item(number: int, given: object) -> Item:
     if (status := OTHER_SPELLINGS.get(status, status)) not in MARKS:
         raise ToolError(f"The status of item {number} must be one of: {', '.join(MARKS)}.")
     return Item(" ".join(text.split()), status)
-
-
-def _with_text(item: dict[str, Any]) -> dict[str, Any]:
-    """Other todo tools have other names for an item's text."""
-    other = next((name for name in ("text", "content", "step", "description", "title") if name in item), "text")
-    return {"text" if name == other else name: value for name, value in item.items()}
 
 
 class Todo(Tool):
@@ -72,12 +69,6 @@ class Todo(Tool):
     idempotent = True
     aliases = ("todowrite", "todo_write", "write_todos", "update_plan")
     argument_aliases = MappingProxyType({"todos": "items", "plan": "items", "explanation": None})
-
-    def normalize(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        arguments = super().normalize(name, arguments)
-        if isinstance(items := arguments.get("items"), list):
-            arguments["items"] = [_with_text(item) if isinstance(item, dict) else item for item in items]
-        return arguments
 
     @property
     def parameters(self) -> dict[str, Any]:

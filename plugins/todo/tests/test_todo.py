@@ -49,3 +49,9 @@ async def test_a_bad_list_is_refused_and_the_old_one_stays(make_harness, items, 
         await harness.run("Work.", session="s")
         assert fault in (await results(harness, "s"))[-1].text
         assert (await slash(harness, "s", "/todos")).text == "[x] Read\n[>] Write"
+
+
+async def test_another_tools_list_is_taken_when_it_comes_as_json_text(make_harness):
+    async with make_harness(call("TodoWrite", todos='[{"content": "Read"}]'), "Done.", only=["todo"]) as harness:
+        await harness.run("Go.", session="s")
+        assert (await slash(harness, "s", "/todos")).text == "[ ] Read"
