@@ -8,6 +8,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from harness_plugin_files.excerpts import excerpt
+from harness_plugin_files.paths import on_one_line
 
 __all__ = ["unified_diff"]
 
@@ -31,7 +32,7 @@ class _Change(NamedTuple):
 
 def unified_diff(name: str, before: bytes | None, after: bytes | None) -> str:
     """The diff of one file, with None for the side where it does not exist. A very long one is cut, and says so."""
-    old, new = before or b"", after or b""
+    name, old, new = on_one_line(name), before or b"", after or b""
     changes, is_cut = _changes(old, new)
     body = bytearray()
     for line in _hunks(old, new, changes):

@@ -5,7 +5,7 @@ import unicodedata
 from contextlib import suppress
 from itertools import islice
 
-from harness_plugin_files.paths import inside, names_below
+from harness_plugin_files.paths import inside, names_below, on_one_line
 from harness_plugin_files.walk import walk, with_slashes
 
 __all__ = ["top_of"]
@@ -70,7 +70,7 @@ def advice_on_outside(path: str, workspace: str, *, writing: bool) -> str:
 def top_of(workspace: str) -> str:
     """The first names in the workspace, on one line."""
     found = walk(workspace, enter=lambda _: False)
-    names = [entry.name + "/" * is_folder for entry, is_folder, ignored in found if not ignored]
+    names = [on_one_line(entry.name) + "/" * is_folder for entry, is_folder, ignored in found if not ignored]
     more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
     return ", ".join(names[:NAMES_SHOWN]) + more
 

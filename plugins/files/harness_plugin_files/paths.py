@@ -1,11 +1,11 @@
-"""Comparing and opening absolute paths."""
+"""Comparing, showing and opening paths."""
 
 import os
 import re
 import unicodedata
 from collections.abc import Iterator
 
-__all__ = ["fold", "inside", "is_too_broad", "may_be_inside", "names_below", "open_resolved", "parents"]
+__all__ = ["fold", "inside", "is_too_broad", "may_be_inside", "names_below", "on_one_line", "open_resolved", "parents"]
 
 _IGNORED_BY_HFS = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 
@@ -34,6 +34,11 @@ def may_be_inside(path: str, folder: str) -> bool:
 def names_below(path: str, folder: str) -> list[str]:
     """The names that lead from a folder down to a path in it."""
     return path.split(os.sep)[folder.rstrip(os.sep).count(os.sep) + 1 :]
+
+
+def on_one_line(name: str) -> str:
+    """A name as it is, or quoted if it holds a line break or anything else that cannot be printed."""
+    return name if name.isprintable() else ascii(name)
 
 
 def parents(path: str) -> Iterator[str]:

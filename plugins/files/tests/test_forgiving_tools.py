@@ -261,3 +261,10 @@ async def test_a_notebook_saved_on_windows_gets_its_new_cell_and_keeps_its_layou
     saved = (workspace / "a.ipynb").read_bytes()
     assert [cell["source"] for cell in json.loads(saved)["cells"]] == [["one"], ["two\r\n", "three"]]
     assert saved.startswith('\ufeff{\n "cells"'.encode())
+
+
+async def test_a_line_break_in_a_name_adds_no_line_to_a_diff_or_a_hint(harness, workspace):
+    plant(workspace, {"a\n+forged": "one\n"})
+    edited = await use(harness, "edit_file", path="a\n+forged", old="one", new="two")
+    assert edited.details["diff"].splitlines()[2:] == ["@@ -1 +1 @@", "-one", "+two"]
+    assert "\n" not in (await use(harness, "read_file", path="missing")).text

@@ -21,6 +21,7 @@ from harness_core import (
     printable,
     shorten,
 )
+from harness_plugin_files.paths import on_one_line
 from harness_plugin_rewind.database import ROOT_FOLDER, bytes_on_disk
 from harness_plugin_rewind.diffs import SessionChanges, as_patch, session_changes
 from harness_plugin_rewind.entries import unfinished
@@ -145,13 +146,16 @@ def describe(outcome: Outcome, *, dry_run: bool, undo_with: str) -> str:
         remedy = "rewind" if dry_run else "undo this, and rewind again"
         lines.append(f"* Taken for a command's work. If the change was yours, {remedy} with --keep PATH.")
     for heading, paths in (("Kept, with changes that are not the agent's:", files.kept), ("Not restored:", files.lost)):
-        lines += [heading, *_some(f"  {_name(path)} ({_name(why)})" for path, why in paths.items())] if paths else []
+        if paths:
+            lines += [heading, *_some(f"  {on_one_line(path)} ({on_one_line(why)})" for path, why in paths.items())]
     lines += outcome.caveats
     return "\n".join([*lines, f"To undo this: {undo_with}"] if route.turn and not dry_run else lines)
 
 
 def _steps(files: Plan) -> list[str]:
-    """Any step may take back the user's own edit, so only what is in a folder that goes or comes whole is cut."""
+    """A line for each step. Any of them may take back the user's own edit, so a long report leaves out only the
+    content of folders that are removed or restored whole.
+    """
     whole = {path for path, states in files.steps.items() if ABSENT in states and FOLDER in map(kind_of, states)}
     is_long = len(files.steps) > SHOWN
     shown = sorted(path for path in files.steps if not (is_long and os.path.dirname(path) in whole))
@@ -162,12 +166,7 @@ def _steps(files: Plan) -> list[str]:
 
 def _step(path: str, now: str, wanted: str) -> str:
     verb = "remove" if wanted == ABSENT else "restore" if now == ABSENT else "revert"
-    return f"  {verb:8}{_name(path)}{'/' * (kind_of(wanted or now) == FOLDER)}"
-
-
-def _name(path: str) -> str:
-    """A name may hold a line break, or bytes that are not text."""
-    return path if path.isprintable() else ascii(path)
+    return f"  {verb:8}{on_one_line(path)}{'/' * (kind_of(wanted or now) == FOLDER)}"
 
 
 def _some(lines: Iterable[str]) -> list[str]:

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from harness_core import Action, Call, Harness, HarnessError, Log, Plugins, Store, load_log, tool
 from harness_plugin_files.diffs import unified_diff
+from harness_plugin_files.paths import on_one_line
 from harness_plugin_files.rules import Rules
 from harness_plugin_rewind.caveats import gone, unrecorded
 from harness_plugin_rewind.entries import Recording
@@ -41,7 +42,7 @@ class SessionChanges:
 
 
 async def session_changes(plugins: Plugins, store: Store, session: str, *, by_call: bool = True) -> SessionChanges:
-    """This takes no lease, so the session may be running."""
+    """Read a session's changes. This takes no lease, so the session may be running."""
     root = info = await store.info(session)
     while root.parent:
         root = await store.info(root.parent)
@@ -50,7 +51,7 @@ async def session_changes(plugins: Plugins, store: Store, session: str, *, by_ca
         return SessionChanges(caveats=unrecorded(log, log.branch.entries))
     if not os.path.isdir(root.workspace):
         return SessionChanges(caveats=["The workspace is not on this machine, so its snapshots cannot be read."])
-    # The rules on secret files need a run, which a harness that stores nothing can lend.
+    # The rules on secret files need a run, so one is opened in a temporary harness that stores nothing.
     settings = {plugin.name: given for plugin in plugins.active if (given := plugins.config.given(plugin.name))}
     lender = Harness(workspace=root.workspace, store=":memory:", require=["rewind"], settings=settings, lazy=True)
     async with lender.open("diff", create=True) as run:
@@ -97,7 +98,7 @@ class _Differ:
         before, after = (ABSENT if kind_of(state) == FOLDER else state for state in (change.before, change.after))
         if before == after:
             return []
-        name = change.path if change.path.isprintable() else ascii(change.path)
+        name = on_one_line(change.path)
         shown = FileChange(
             self._mask(name), "added" if before == ABSENT else "deleted" if after == ABSENT else "changed"
         )
