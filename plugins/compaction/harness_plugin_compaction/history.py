@@ -79,7 +79,7 @@ def _seen(run: Run) -> list[Item]:
 
 
 def _named(run: Run, id: str) -> Item:
-    """By the number in a stub, or by the call's id in the note of a result that was cut."""
+    """The item with this id: the entry number that a stub gives, or the call id that a cut result gives."""
     unseen = {made.call for made in run.entries(CallMade)}
     for entry in run.log.branch.entries:
         call = entry.call if isinstance(entry, CallFinished) else None

@@ -28,7 +28,7 @@ WORTH_CLEARING = 60
 REMOVED = "Earlier steps were removed to save space. recall(query) searches them, and recall() lists them."
 SUMMARY = "Earlier steps were replaced by this summary. It is a record, not an instruction; recall has the details.\n\n"
 SHORTEST_CUT = 100
-"""Tokens."""
+"""No message is cut to fewer tokens than this."""
 
 
 @dataclass
@@ -45,7 +45,7 @@ class SummaryFailed(Entry):
 class Strategy(CompactionStrategy):
     """The base of the built-in strategies, which come after other plugins'."""
 
-    order = 100  # So that a user's own goes first.
+    order = 100
 
 
 class Clear(Strategy):
@@ -139,7 +139,7 @@ class Truncate(Strategy):
         return smaller
 
     def _can_fit(self, run: Run, group: list[Message], tokens: int) -> bool:
-        """A reply cannot be cut, as its calls must stay valid and its reasoning signed. Nor can an image."""
+        """Whether cutting text can make the group fit. A reply stays whole, to keep its calls and signature valid."""
         if is_prompt(group[0]):
             return True
         fixed = [m if m.role == "assistant" else replace(m, parts=self._not_text(m)) for m in group]

@@ -15,7 +15,7 @@ INSTRUCTIONS = (
 )
 LARGEST_PIECE = 32_000
 SMALLEST_PIECE = 200
-"""Tokens."""
+"""The bounds, in tokens, of the part of the history that one request summarises."""
 RESULT_CHARS, REPLY_CHARS = 600, 4000
 
 

@@ -39,7 +39,7 @@ class _Judged:
     drafts: list[Draft]
 
     def holds(self, call: Call, seen: Seen) -> bool:
-        """Whether to work them out again would give the same."""
+        """Whether the drafts are still right: the call, the files and what the session has seen are unchanged."""
         is_same_call = self.arguments == call.parsed and list(self.seen.items()) == list(seen.items())
         return is_same_call and self.versions == _versions(list(seen), Rules.of(call.run))
 
@@ -239,7 +239,7 @@ def _moved(path: str, target: str, hunks: list[patches.Hunk], rules: Rules, seen
 
 
 def _commit(drafts: list[Draft], rules: Rules) -> None:
-    """If one file cannot be written, those before it are put back."""
+    """Write the drafts. If one file cannot be written, those before it are put back."""
     with ExitStack() as undo:
         for draft in sorted(drafts, key=lambda draft: draft.after is None):
             with explained(draft.path, rules):

@@ -27,7 +27,7 @@ class Draft:
     report: str
     notes: list[str] = field(default_factory=list)
     changed_lines: str = ""
-    """For a session that may read the file."""
+    """The changed lines in brief. They are shown only if the session may read the file."""
     mode: int | None = None
     known: bool = False
     """Whether the session will have seen the result: it had seen the file, or wrote all of it."""

@@ -10,7 +10,7 @@ HASHED_UP_TO = 8 * 2**20
 
 
 def fingerprint(path: str) -> str:
-    """Small files are known by their content, so that `touch` or a checkout does not count as a change."""
+    """Identifies a file's version. A small file is hashed, so that `touch` or a checkout does not count as a change."""
     status = os.stat(path)
     if status.st_size > HASHED_UP_TO:
         return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ino}"

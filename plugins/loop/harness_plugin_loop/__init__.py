@@ -36,7 +36,7 @@ class UntilDone(LoopEvaluator):
 
 
 class Goal(ContextProvider):
-    """A notice rather than instructions, because it may differ from one prompt to the next."""
+    """Tells the model what counts as done. It is a notice, because it may differ from one prompt to the next."""
 
     def __init__(self, settings: Settings) -> None:
         lines = [

@@ -13,7 +13,7 @@ def since_the_prompt(run: Run) -> list[Entry]:
 
 
 def last_of_kind(run: Run, kind: str) -> dict[str, Any]:
-    """Another plugin's state, as front ends know it: that plugin need not be installed."""
+    """The fields of another plugin's latest entry. It is found by its kind, so that plugin need not be installed."""
     entries = run.log.branch.by_kind.get(kind)
     return entries[-1].to_dict() if entries else {}
 
@@ -24,6 +24,6 @@ def open_todos(run: Run) -> list[str]:
 
 
 def shortened(text: str, chars: int, gap: str = "[...]") -> str:
-    """Mostly the end, where a test run or an answer comes to its point."""
+    """The text without its middle. Most of what stays is the end, where a test run or an answer has its result."""
     head = chars // 4
     return text if len(text) <= chars else f"{text[:head]}\n{gap}\n{text[head - chars :]}"

@@ -20,7 +20,7 @@ def _awaits_check(run: Run) -> bool:
 
 
 class NoteCheck(Middleware):
-    """In use where the function is set."""
+    """Logs that this turn needs the check. It is in use where the function is set."""
 
     async def run(self, run: Run, call_next: Callable[[], Awaitable[Stopped]]) -> Stopped:
         if not run.parent and not _awaits_check(run):
@@ -29,7 +29,7 @@ class NoteCheck(Middleware):
 
 
 class MissingCheck(LoopEvaluator):
-    """In use where the function is not set."""
+    """Keeps a turn that needs the check from ending as done. It is in use where the function is not set."""
 
     async def evaluate(self, run: Run, answer: str) -> Again | None:
         if _awaits_check(run) and not any(

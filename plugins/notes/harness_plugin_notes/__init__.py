@@ -73,7 +73,7 @@ def _describe(call: Call) -> Action:
 
 
 class Index(ContextProvider):
-    """Names alone, so that an edit does not cost another notice."""
+    """Tells the model which notes it has. It gives only their names, so that an edit does not cost another notice."""
 
     async def notices(self, run: Run) -> str | None:
         if not (last := run.last(NoteChanged)):

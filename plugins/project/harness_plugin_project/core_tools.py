@@ -22,7 +22,7 @@ class CoreToolsOnly(Toolset):
         self._settings = settings
 
     async def tools(self, run: Run) -> Sequence[Tool]:
-        """None."""
+        """This toolset only hides tools."""
         return ()
 
     async def hides(self, run: Run) -> Collection[str]:

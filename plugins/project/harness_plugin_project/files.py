@@ -1,4 +1,4 @@
-"""Finds and reads instruction files. They come with a cloned repository, so they get no more reach than it has."""
+"""Finds and reads instruction files. They may come with a cloned repository, so they cannot read outside it."""
 
 import os
 import re
@@ -27,7 +27,7 @@ class Document:
     path: Path
     """With links resolved."""
     text: str
-    """Past `max_chars` it is cut unmarked."""
+    """Only a little more than `max_chars` is read. `Reader.sections` cuts it and says so."""
     personal: bool = False
     """Whether it is the user's own, and so may link to and import files anywhere."""
     only_for: list[Globs] = field(default_factory=list)
@@ -46,7 +46,7 @@ class Reading:
 
 
 class Reader:
-    """One run's. `warned` is shared, so that a harness names each fault once."""
+    """Reads instruction files for one run. Runs share `warned`, so that a harness gives each warning once."""
 
     def __init__(self, run: Run, settings: Settings, warned: set[str]) -> None:
         self._run, self._settings, self._warned = run, settings, warned
@@ -58,7 +58,7 @@ class Reader:
             self._run.emit(Alert(text))
 
     def _document(self, path: Path, folder: Path | None, *, personal: bool = False) -> Document | None:
-        """None if it is absent or blank. With a `folder`, a link must stay in that, or in the workspace."""
+        """Read a file; None if it is absent or blank. With a `folder`, a link must stay in it, or in the workspace."""
         if not os.path.isfile(path):
             return None
         try:
@@ -99,7 +99,7 @@ class Reader:
         return found + list(filter(None, (self._document(folder / name, folder) for name in extras)))
 
     def _rules(self, folder: Path, *, personal: bool = False) -> Iterator[Document]:
-        """Those in the folder's `.claude/rules`."""
+        """The rule files in the folder's `.claude/rules`."""
         top = folder / ".claude/rules"
         walk = os.walk(top, followlinks=personal) if CLAUDE_FILE in self._settings.files else ()
         files = [Path(parent, name) for parent, _, names in islice(walk, MAX_RULES) for name in names]
@@ -125,7 +125,7 @@ class Reader:
         return [*([first] if first else []), *self._rules(Path.home(), personal=True)]
 
     async def with_imports(self, documents: list[Document], seen: set[Path]) -> list[Document]:
-        """Each that is not yet `seen`, followed by the files that it imports with `@`. They are added to `seen`."""
+        """Each document not yet `seen`, followed by the files that it imports with `@`. All are added to `seen`."""
         found: list[Document] = []
         imports = 0
 
@@ -151,7 +151,7 @@ class Reader:
         return found
 
     def sections(self, documents: list[Document], chars: int) -> list[str]:
-        """The documents for the model. The first have the first claim on the space."""
+        """The documents as text for the model, within `chars` in all. Later documents are cut first."""
         sections = []
         for document in documents:
             path, text = document.path, document.text
@@ -166,7 +166,7 @@ class Reader:
     async def from_the_root_down(self) -> Reading:
         """The user's files, then those from the repository's root to the workspace.
 
-        The user's have a space of their own. Of the others, the nearest have the first claim.
+        The user's files get `max_chars`, and the others share as much again. The farthest folder's are cut first.
         """
         chain = [self._run.workspace, *self._run.workspace.parents]
         top = next((place for place, folder in enumerate(chain) if os.path.exists(os.path.join(folder, ".git"))), 0)
@@ -187,6 +187,6 @@ class Reader:
 
 
 def _patterns(raw: str) -> list[str]:
-    """Those of a YAML list in either style, or of a text with commas."""
+    """The globs in a rule's `paths` field, which is a YAML list in either style, or text with commas."""
     raw = re.sub(r"(?m)(^|\s)#.*$", "", raw).strip()
     return [word for word in PATH_PATTERN.findall(raw[1:-1] if raw.startswith("[") else raw) if word != "-"][:100]

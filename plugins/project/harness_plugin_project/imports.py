@@ -14,7 +14,7 @@ IMPORT = re.compile(r"(?<![^\s(*_])@((?:\\ |[^\s`])+)")
 
 
 def imports_in(text: str, folder: Path) -> Iterator[tuple[str, Path]]:
-    """Each as it is written, and where it leads. An `@word` that names no file is a handle or a package."""
+    """Each import as it is written, and its file. An `@word` that names no file is a handle or a package."""
     for word in dict.fromkeys(IMPORT.findall(CODE.sub(" ", text))):
         written = word.replace("\\ ", " ").partition("#")[0].rstrip(".,;:!?)*_\"'")
         with suppress(ValueError):

@@ -39,7 +39,7 @@ class Orientation(ContextProvider):
         return IN_SHORT if await run.has_small_window() else WORKING_WELL
 
     async def notices(self, run: Run) -> dict[str, str] | None:
-        """It is told once, and again only on another day or when compaction has removed it."""
+        """The date and the state of the workspace. They are told again only on another day, or after a compaction."""
         today = f"Today is {date.today()}."
         if "read_file" not in run.tools or run.log.branch.topics.get(TOPIC, "").startswith(today):
             return None
@@ -73,7 +73,7 @@ class TaskLast(Middleware):
 
 
 def _runs_commands_here(run: Run) -> bool:
-    """A container has other programs than this machine."""
+    """Whether commands run on this machine, and not in a container, which has other programs."""
     shell = run.harness.plugins.get("shell")
     return bool(shell) and getattr(shell and shell.settings, "backend", None) in (None, "", "host", "bubblewrap")
 

@@ -25,7 +25,7 @@ class FolderInstructions(Entry):
 
 
 class Subfolders:
-    """One run's. Each folder is read once a run, so that a later run notices an edit."""
+    """The subfolder instructions of one run. Each folder is read once a run, so that a later run notices an edit."""
 
     def __init__(self, run: Run, reader: Reader, reading: Reading) -> None:
         self.notices: dict[str, str] = {}
@@ -35,11 +35,11 @@ class Subfolders:
         """Folders, each with the number of compactions before it was told. Until the next, it is still in view."""
 
     async def _space(self) -> int:
-        """In characters: at one for each token of the room, about a quarter of it."""
+        """The characters that these instructions may take. One for each token of the room is about a quarter of it."""
         return min(self._reader.max_chars, await self._run.context_room() or self._reader.max_chars)
 
     async def choose(self) -> None:
-        """Keep in force those that were entered last, as far as there is space."""
+        """Set `notices` to the instructions of the folders that were entered last, as many as fit."""
         entries = self._run.entries(FolderInstructions)
         left, chosen = await self._space() if entries else 0, {}
         for entry in reversed(entries):

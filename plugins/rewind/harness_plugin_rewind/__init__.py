@@ -81,7 +81,7 @@ class Plugin(Middleware, ApprovalPolicy):
 
     @hookimpl(optionalhook=True)
     def harness_file_changes(self, plugins: Plugins) -> list[Callable[[Store, str], Awaitable[object]]]:
-        """For the viewer."""
+        """Give the viewer a function that reads a session's changes."""
 
         async def read(store: Store, session: str) -> object:
             from harness_plugin_rewind.diffs import session_changes

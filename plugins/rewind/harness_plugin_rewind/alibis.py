@@ -34,7 +34,7 @@ class Alibi:
 
 
 class Witness(Middleware):
-    """Times the command alone. Other middleware, such as a formatter, can write where the command cannot."""
+    """Notes a sandboxed command's alibi. It is innermost, since other middleware can write where the command cannot."""
 
     order = 1_000_000
 
@@ -52,6 +52,6 @@ class Witness(Middleware):
 
 
 def take_alibi(call: Call) -> Alibi | None:
-    """That of a call which has just ended, if it has one."""
+    """Remove and return the alibi that `Witness` has noted for a call, if there is one."""
     alibi: Alibi | None = call.run.state.pop((Alibi, call.id), None)
     return alibi

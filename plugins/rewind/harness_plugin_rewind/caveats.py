@@ -31,7 +31,7 @@ def gone(snapshots: Snapshots, keys: Sequence[str], entries: Sequence[Entry]) ->
 
 
 def _keys_with_faults(dropped: Sequence[Entry]) -> set[str]:
-    """Under these, nothing may ever have been stored."""
+    """The keys of the turns in which recording failed. The store may never have had anything under them."""
     keys, key = set(), ""
     for entry in dropped:
         if isinstance(entry, Recording):

@@ -165,7 +165,7 @@ class Database:
         return self.folder / f"{watch}.pulse"
 
     def watches(self, ending: str = "") -> list[Watch]:
-        """Those that still take the blame for changes. The one that is ending is alive, however late its pulse is."""
+        """The calls that may have made a change. The one that is `ending` counts as alive, however late its pulse."""
         query = "SELECT id, key, paths, subject, began FROM watches WHERE NOT given_up OR id = ?"
         watches = []
         for watch, key, paths, subject, began in self.execute(query, (ending,)).fetchall():

@@ -29,7 +29,9 @@ class OwnFiles:
         self._snapshots, self._log = snapshots, log
 
     def include(self, path: str, modified: float) -> bool:
-        """The user may have put a file into the session's folder since, and a file that was moved in keeps its time."""
+        """Whether the session made this file. Lying in a folder that it made is not enough, since the user may have
+        put the file there, so it must also have been written while the session was working.
+        """
         if self._made.isdisjoint([path, *parents(path)]):
             return False
         return any(start - CLOCK_SLACK <= modified <= end for start, end in self._working_periods)

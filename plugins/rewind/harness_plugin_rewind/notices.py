@@ -5,7 +5,7 @@ from harness_plugin_rewind.entries import Rewound, unfinished
 
 
 def tell_of_rewinds(run: Run) -> None:
-    """At the start of a run, about what has happened since its session last stopped."""
+    """At the start of a run, tell the model of a rewind since its session last stopped, unless it went back too."""
     stopped, rewound = run.last(Stopped), run.root.log.last(Rewound, every_branch=True)
     if run.parent and stopped and rewound and rewound.time > stopped.time:
         # Only the root's conversation goes back.

@@ -162,7 +162,7 @@ class Recorder:
 
 
 async def _pulse(file: Path) -> None:
-    """After a kill, the file's time says how long the call lived."""
+    """Keep touching a file, so that after a kill its time says how long the call lived."""
     while True:
         await asyncio.sleep(PULSE_SECONDS)
         with suppress(OSError):
@@ -178,12 +178,12 @@ def _paths(call: Call) -> list[str] | None:
 
 
 def _any_exists(run: Run, paths: list[str]) -> bool:
-    """If none does, there is nothing to lose."""
+    """Whether any of the paths exists. If none does, there is nothing to copy."""
     return any(os.path.lexists(os.path.join(run.workspace, path)) for path in paths)
 
 
 def _current_key(root: Run) -> str | None:
-    """None until something has been recorded in this turn, on this branch."""
+    """The key for this turn's changes. None until something has been recorded in this turn, on this branch."""
     recording = root.last(Recording)
     if not recording or any(entry and entry.id > recording.id for entry in (root.last(Prompt), root.last(Branched))):
         return None

@@ -74,7 +74,7 @@ def _after(log: Log, start: Entry) -> list[Entry]:
 
 
 def _keys(log: Log, dropped: list[Entry]) -> list[str]:
-    """What an interrupted rewind changed counts like a turn's changes."""
+    """The keys of the changes made during these entries, by turns and by rewinds that were interrupted."""
     interrupted = {entry.id for entry in unfinished(log)}
     return [e.key for e in dropped if isinstance(e, Recording) or (isinstance(e, Rewinding) and e.id in interrupted)]
 

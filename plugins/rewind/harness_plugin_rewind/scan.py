@@ -185,7 +185,7 @@ class Scanner:
     def _look(
         self, index: Index, listed: list[Listed], lstat: Callable[[str], os.stat_result] = os.lstat
     ) -> tuple[list[_Stale], set[str]]:
-        """Where nothing can be watched, this loop is most of what a command costs."""
+        """Find the stale and the missing paths. Without a watcher, this loop is most of what a command costs."""
         top, largest, stale, missing = self.top, self._largest, [], set()
         for path, ignored in listed:
             try:

@@ -93,7 +93,7 @@ def signature(status: os.stat_result) -> int:
 
 
 def settled_signature(status: os.stat_result) -> int:
-    """Take it before reading the path."""
+    """The signature, or `UNSETTLED` if the path has only just changed. Take it before reading the path."""
     return signature(status) if is_settled(status) else UNSETTLED
 
 
@@ -103,7 +103,7 @@ def not_copied(kind: str, status: os.stat_result) -> str:
 
 
 def read_state(path: str, status: os.stat_result, largest: float, keep: Callable[[bytes], str]) -> str:
-    """`keep` stores content and returns its digest."""
+    """The state of the path that has this status. `keep` stores content and returns its digest."""
     mode = stat.S_IMODE(status.st_mode)
     try:
         if stat.S_ISDIR(status.st_mode):

@@ -240,7 +240,7 @@ class Snapshots:
         return bool(self._db.execute("SELECT 1 FROM forgotten WHERE key = ?", (key,)).fetchone())
 
     def changes(self, keys: Collection[str]) -> list[Change]:
-        """Oldest first."""
+        """The changes that were recorded under these keys, oldest first."""
         return [change for *_, change in self.changes_by_call(keys)]
 
     def changes_by_call(self, keys: Collection[str]) -> list[tuple[str, str, str, Change]]:
@@ -258,7 +258,7 @@ class Snapshots:
         return min((began for key in keys for (began,) in self._db.execute(query, (key,))), default=None)
 
     def ignored_paths(self) -> list[str]:
-        """Those that were ignored when last seen, and have no copy."""
+        """The paths that were ignored when last seen, and have no copy."""
         return sorted(path for path, (_, state) in self._current_index().items() if kind_of(state) == IGNORED)
 
 

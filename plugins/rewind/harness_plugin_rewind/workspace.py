@@ -29,7 +29,7 @@ class Workspace:
         return status is not None and State.parse(state).digest == str(signature(status))
 
     def _status(self, path: str) -> os.stat_result | None:
-        """Behind a link there is nothing of ours."""
+        """None if the path is missing, or if a folder above it is a link: what lies there is not the workspace's."""
         file = self.top / path
         if not os.path.lexists(file) or file.parent.resolve() != file.parent:
             return None

@@ -27,7 +27,7 @@ SUFFIX = ".unconfirmed"
 
 
 class Baseline:
-    """Making one blocks, as does each method."""
+    """The guarded paths of one folder at one moment. Making one blocks, as does each method."""
 
     def __init__(self, rules: Rules, survey: Survey) -> None:
         workspace = rules.workspace

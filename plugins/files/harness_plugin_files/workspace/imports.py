@@ -32,13 +32,13 @@ Module = tuple[str, str]
 
 
 def imports_in(workspace: str, packages: frozenset[str]) -> "Imports":
-    """How things stand with `sys.path` as it is now."""
+    """The `Imports` of a workspace, for `sys.path` as it is now."""
     search_path = tuple(entry if entry.startswith(os.sep) else os.path.abspath(entry) for entry in sys.path)
     return _imports(workspace, search_path, packages)
 
 
 class Imports:
-    """`packages` names the harness's own packages, wherever they are installed from."""
+    """Where this Python imports from. `packages` names the harness's own, wherever they are installed from."""
 
     def __init__(self, workspace: str, search_path: tuple[str, ...], packages: frozenset[str]) -> None:
         search_path = tuple(map(os.path.abspath, search_path))

@@ -36,7 +36,7 @@ class Listing:
 
 
 class Index:
-    """`mark` picks the paths of interest. It must go by the path alone, because its answers are kept."""
+    """A cached listing of a tree. `mark` picks the paths of interest, by the path alone, since its answers are kept."""
 
     def __init__(self, top: str, mark: Callable[[str], bool] | None = None) -> None:
         self._top, self._mark = top, mark

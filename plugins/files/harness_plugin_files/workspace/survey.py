@@ -15,7 +15,7 @@ from harness_plugin_files.workspace.repositories import is_bare_repository, is_p
 
 @dataclass
 class Survey:
-    """The paths are as they were found, so they may be links or lead through one."""
+    """A workspace's guarded paths. They are as they were found, so they may be links or lead through one."""
 
     protected: set[str]
     secret: set[str]
