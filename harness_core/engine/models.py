@@ -46,6 +46,8 @@ class Models:
         if not name:
             self._adapters()
             raise UsageError("No model is set. Pass --model, or set HARNESS_MODEL.")
+        if key and not self._goes_with(name, key.model):
+            key = None  # So that all runs share the connection, which for a local model is a whole server.
         if (name, key) not in self._connected:
             async with self._lock:
                 if (name, key) not in self._connected:
@@ -54,13 +56,9 @@ class Models:
 
     async def _connect(self, name: str, run_key: RunKey | None) -> Model:
         core = self._core
-        adapter, spec, vendor = self._choose(name, core.base_url)
+        adapter, spec, _ = self._choose(name, core.base_url)
         owner = core.model if core.base_url else self._plugins.config.model_of_key
-        owner = run_key.model if run_key else owner
-        shares = not owner or name == owner or (core.base_url is not None and spec.vendor is None)
-        if not shares and owner:
-            shares = vendor == self._choose(owner, core.base_url)[2]
-        if not shares:
+        if not run_key and owner and not self._goes_with(name, owner):
             return await adapter.connect(replace(spec, base_url=None))
         key = run_key.secret if run_key else core.api_key.get_secret_value() if core.api_key else None
         variable = "HARNESS_API_KEY" if key and key == os.environ.get("HARNESS_API_KEY") else None
@@ -71,6 +69,14 @@ class Models:
         model = await adapter.connect(replace(spec, api_key=key))
         model.key_variable = model.key_variable or variable
         return model
+
+    def _goes_with(self, name: str, owner: str) -> bool:
+        """Whether a model may use the URL and the key that were given for the model `owner`."""
+        if name == owner:
+            return True
+        url = self._core.base_url
+        _, spec, vendor = self._choose(name, url)
+        return (url is not None and spec.vendor is None) or vendor == self._choose(owner, url)[2]
 
     def _adapters(self) -> list[ModelAdapter]:
         adapters = [adapter for _, adapter in self._plugins.collect("harness_model_adapters")]

@@ -81,6 +81,7 @@ async def test_a_tenants_key_goes_to_its_vendor_alone(make_harness):
             await harness.run("Go", deps="c")
         async with harness.open("s", connect=True, deps="a") as run:
             said = [(await run.complete("Hi", model=name)).text for name in ("one:small", "two:small")]
+            assert await run.connect("two:small") is await harness.models.connect("two:small")
         assert said == ["small alice", "small none"]
         assert harness.redactor.text(keys["a"]) == "[secret]"
 
