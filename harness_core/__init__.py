@@ -36,6 +36,7 @@ from harness_core.contracts.threads import awaited, in_thread
 from harness_core.contracts.tools import Call, Pause, Tool, ToolResult, Toolset
 from harness_core.data.approval import Action, Approver, Decision, Effect, Pending, Verdict
 from harness_core.data.entries import (
+    HISTORY,
     Again,
     ApprovalAnswered,
     ApprovalAsked,
@@ -121,6 +122,7 @@ from harness_core.storage.sqlite import SQLiteStore
 from harness_core.storage.summaries import SUMMED, summarise, tag_data
 
 __all__ = [
+    "HISTORY",
     "MASK",
     "SECRET_NAME",
     "SUMMED",

@@ -8,7 +8,7 @@ from harness_core.data.events import Event
 from harness_core.data.messages import Content, Message, Part, Usage, text_of
 
 HISTORY = "history"
-"""The source of what came with `history=`."""
+"""The `source` of the messages that came with `history=`, other than the user's and the tools'."""
 ENTRY_CLASSES: "dict[str, type[Entry]]" = {}
 """The class that reads each kind of entry."""
 

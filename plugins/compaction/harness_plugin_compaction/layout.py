@@ -4,11 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from harness_core import Message, Run
+from harness_core import HISTORY, Message, Run
 
 SOURCE = "compaction"
-IMPORTED = "history"
-"""The source that the kernel gives to a system message which came with `history=`."""
 EARLIER_PROMPTS_SHARE = 0.4
 """Of the room. With no bound, a long chat would fill it with prompts and then be compacted at every step."""
 
@@ -93,7 +91,7 @@ def _prompts_that_stay(run: Run, groups: list[Group], sizes: list[int], budget: 
     task = run.log.branch.turn
     prompts = [place for place, group in enumerate(groups) if is_prompt(group[0])]
     kept = {place for place in prompts if groups[place][0].entry == task}
-    system = [place for place, (first, *_) in enumerate(groups) if first.role == "user" and first.source == IMPORTED]
+    system = [place for place, (first, *_) in enumerate(groups) if first.role == "user" and first.source == HISTORY]
     for place in (*prompts[-1:], *system, *prompts[:1], *reversed(prompts)):
         if place not in kept and sizes[place] <= budget:
             kept.add(place)
