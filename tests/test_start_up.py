@@ -54,6 +54,13 @@ def test_the_modules_that_are_said_to_come_later_exist():
         assert any(ROOT.glob(f"plugins/*/{name.replace('.', '/')}.py")), name
 
 
+def is_a_kind_of_entry(node):
+    """A class that names a `kind`, unless it is only an event. It may derive from `Entry` through a base of its own."""
+    if not isinstance(node, ast.ClassDef) or not node.bases or "Event" in map(ast.unparse, node.bases):
+        return False
+    return any(isinstance(line, ast.Assign) and ast.unparse(line.targets[0]) == "kind" for line in node.body)
+
+
 def test_every_kind_of_entry_can_be_read_once_the_plugins_are_loaded(workspace):
     script = """
 import json
@@ -68,7 +75,7 @@ print(json.dumps([f"{cls.__module__}.{cls.__name__}" for cls in ENTRY_CLASSES.va
         if "entry-points" in (package.parent / "pyproject.toml").read_text()  # A program imports the others itself.
         for path in package.rglob("*.py")
         for node in ast.parse(path.read_text()).body
-        if isinstance(node, ast.ClassDef) and "Entry" in map(ast.unparse, node.bases)
+        if is_a_kind_of_entry(node)
     }
-    assert "harness_plugin_hooks.entries.HooksEnded" in defined
+    assert {"harness_plugin_hooks.entries.HooksEnded", "harness_plugin_skills.skill_use.SkillUsed"} <= defined
     assert defined - printed_by(script, workspace) == set()
