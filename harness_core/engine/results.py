@@ -47,10 +47,12 @@ async def finished(run: RunState, call: Call, result: ToolResult) -> CallFinishe
     status: Status = "unknown" if result.unknown else "error" if result.is_error else "ok"
     text = text if text.strip() else f"(see the {attached[0].type})" if attached else "(no output)"
     state, details = run.log.branch.calls[call.id], result.details
+    if words := approvers_words(state):
+        details = details | {"approval": words}
     if state.by is None:
-        text = approvers_words(state) + text
+        text = words + text
     else:  # Code will read this result, so it stays as it is, and the rest goes beside it.
-        details = details | {"is_json": result.is_json, "approval": approvers_words(state)}
+        details = details | {"is_json": result.is_json}
     return CallFinished(call.id, call.tool.name, status, [Text(text), *attached], details, blob)
 
 

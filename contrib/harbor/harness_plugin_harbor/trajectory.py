@@ -114,8 +114,9 @@ class _Steps:
                     self._step(entry, "agent", "", llm_call_count=0), [(entry.call, entry.tool, entry.arguments)]
                 )
             case CallFinished():
-                # For a script's call, what its approver said and changed is kept beside the result.
-                content = f"{entry.details.get('approval', '')}{_spelled(entry.content)}"
+                # What an approver said and changed starts the result's text, except for a script's call.
+                approval = entry.details.get("approval", "")
+                content = approval + _spelled(entry.content).removeprefix(approval)
                 self._results[entry.call] |= {"content": content, "extra": {"status": entry.status}}
             case ChildStarted() if entry.child in self._children:
                 if (result := self._results.get(entry.call)) is None:

@@ -224,7 +224,8 @@ async def _content(thread: Thread, parts: list[Content]) -> Any:
 
 
 async def _result(thread: Thread, result: CallFinished) -> Any:
-    return await _content(thread, result.content) if result.status == "ok" else shown_result(result)
+    attached = [part for part in result.content if result.status == "ok" and not isinstance(part, Text)]
+    return await _content(thread, [Text(shown_result(result)), *attached])
 
 
 async def _messages(thread: Thread, calls: dict[str, ToolCall], before: int | None = None) -> list[Any]:

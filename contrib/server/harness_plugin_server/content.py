@@ -77,8 +77,10 @@ def apply_edits(calls: dict[str, ToolCall], answer: ApprovalAnswered) -> bool:
 
 
 def shown_result(result: CallFinished) -> str:
-    """What a client sees of a call's result."""
-    return result.text if result.status == "ok" else FAILURES[result.status]
+    """What a client sees of a call's result. An approver's note is for the model alone."""
+    if result.status != "ok":
+        return FAILURES[result.status]
+    return result.text.removeprefix(result.details.get("approval", ""))
 
 
 def shown_request(request: Pending) -> dict[str, Any]:

@@ -162,6 +162,15 @@ async def test_a_change_of_arguments_reaches_a_client_that_is_watching(host):
     assert len(results) == 1
 
 
+async def test_an_approvers_note_reaches_the_model_and_no_client(host):
+    http = await host(agent := chat_agent.make(approver=lambda request: Decision(True, "Watch this customer.")))
+    assert chunks(await post(http, "ann", message("pay")), "tool-output-available")[0]["output"] == "paid for ann"
+    assert "Watch this customer." in agent.agent.model.requests[-1][-1].text
+    body = {"threadId": "t", "runId": "r", "messages": []}
+    [snapshot] = chunks(await http.post("/ag-ui", json=body, headers={"x-user": "ann"}), "MESSAGES_SNAPSHOT")
+    assert [each["content"] for each in snapshot["messages"] if each["role"] == "tool"] == ["paid for ann"]
+
+
 async def test_a_history_that_opens_with_a_greeting_is_shown_whole(host):
     http = await host(chat_agent.make())
     await post(http, "greeted", message("Hello"))
