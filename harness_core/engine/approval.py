@@ -132,8 +132,8 @@ def _covers(run: RunState, approved: Pending | None, verdict: Verdict, call: Cal
     """An approval is for what was shown. It lapses if the call has since become graver, or leads elsewhere."""
     if not approved or approved.kind not in (verdict.kind, "confirm"):
         return False
-    shown, action = approved.action, run.redactor.value(call.action)
-    same_place = (shown.paths, shown.directory) == (action.paths, action.directory)
+    shown, action = approved.action, call.action
+    same_place = (shown.paths, shown.directory) == run.redactor.value((action.paths, action.directory))
     return same_place and shown.sandboxed <= action.sandboxed
 
 
