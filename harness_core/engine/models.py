@@ -46,8 +46,10 @@ class Models:
         if not name:
             self._adapters()
             raise UsageError("No model is set. Pass --model, or set HARNESS_MODEL.")
-        if key and not self._goes_with(name, key.model):
-            key = None  # So that all runs share the connection, which for a local model is a whole server.
+        # All runs share a model that does not use their key. For a local model, a connection is a whole server.
+        # With no model configured, though, nothing says which vendor the configured key may go to.
+        if key and self._core.model and not self._goes_with(name, key.model):
+            key = None
         if (name, key) not in self._connected:
             async with self._lock:
                 if (name, key) not in self._connected:
@@ -58,7 +60,8 @@ class Models:
         core = self._core
         adapter, spec, _ = self._choose(name, core.base_url)
         owner = core.model if core.base_url else self._plugins.config.model_of_key
-        if not run_key and owner and not self._goes_with(name, owner):
+        owner = run_key.model if run_key else owner
+        if owner and not self._goes_with(name, owner):
             return await adapter.connect(replace(spec, base_url=None))
         key = run_key.secret if run_key else core.api_key.get_secret_value() if core.api_key else None
         variable = "HARNESS_API_KEY" if key and key == os.environ.get("HARNESS_API_KEY") else None

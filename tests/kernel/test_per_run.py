@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 from toys import plugin, results, texts
 
-from harness_core import Image, Message, ModelAdapter, NeedsProgram, Prompt, Run, Text, UsageError, tool
+from harness_core import Harness, Image, Message, ModelAdapter, NeedsProgram, Prompt, Run, Text, UsageError, tool
 from harness_core.testing import ScriptedModel, call
 
 
@@ -84,6 +84,13 @@ async def test_a_tenants_key_goes_to_its_vendor_alone(make_harness):
             assert await run.connect("two:small") is await harness.models.connect("two:small")
         assert said == ["small alice", "small none"]
         assert harness.redactor.text(keys["a"]) == "[secret]"
+
+
+async def test_a_configured_key_that_names_no_model_does_not_go_to_a_tenants_second_vendor(monkeypatch):
+    monkeypatch.setenv("HARNESS_API_KEY", "sk-0123456789-hosts")
+    arguments = {"plugins": [plugin(model_adapters=[Keys()])], "api_key": lambda run: "sk-0123456789-alice"}
+    async with Harness(only=[], **arguments) as harness, harness.open("s", create=True, model="one:big") as run:
+        assert (await run.complete("Hi", model="two:small")).text == "small none"
 
 
 async def test_the_connections_of_past_tenants_are_closed_and_that_of_a_running_one_is_not(make_harness):
